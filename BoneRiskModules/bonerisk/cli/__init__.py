@@ -1,0 +1,66 @@
+"""The command line. Slicer's child process runs the same commands, through `run`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bonerisk import __version__
+from bonerisk.cli import hip, spine, texture, trabecular
+from bonerisk.cli.options import command, group
+from bonerisk.cli.terminal import progress_bar, show_results
+from bonerisk.errors import reason
+from bonerisk.progress import Progress, silent
+from bonerisk.study.settings import StudySettings
+
+if TYPE_CHECKING:
+    from bonerisk.study.run import Results
+
+app = group("From bone images to measurements and validated fracture-risk scores. For research, not diagnosis.")
+app.add_typer(trabecular.app, name="trabecular")
+app.add_typer(spine.app, name="spine")
+app.add_typer(texture.app, name="texture")
+app.add_typer(hip.app, name="hip")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"bonerisk {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top_options(
+    _version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@command(app)
+def demo(study: StudySettings, progress: Progress) -> "Results":
+    """Make synthetic data, run all four analyses on it, and write a report."""
+    from bonerisk.demo import run_demo
+
+    return run_demo(study, progress)
+
+
+def run(arguments: Sequence[str], progress: Progress = silent) -> "Results":
+    """Run a command in this process. It prints nothing, and raises its errors."""
+    return app(list(arguments), standalone_mode=False, obj=progress, prog_name="bonerisk")
+
+
+def main() -> None:
+    try:
+        with progress_bar() as progress:
+            results = run(sys.argv[1:], progress)
+    except Exception as error:
+        if os.environ.get("BONERISK_TRACEBACK"):
+            raise
+        usage_error = getattr(error, "format_message", None)
+        if message := usage_error() if usage_error else reason(error):
+            typer.echo(f"bonerisk: {message}", err=True)
+        sys.exit(getattr(error, "exit_code", 1))
+    # Typer answers with an exit status after --help, --version or Ctrl+C.
+    sys.exit(results if isinstance(results, int) else show_results(results))

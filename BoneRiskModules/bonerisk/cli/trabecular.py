@@ -1,0 +1,5 @@
+"""The `bonerisk trabecular` commands."""
+
+from bonerisk.cli.options import group
+
+app = group("Segment trabecular bone in CT and measure its structure.")

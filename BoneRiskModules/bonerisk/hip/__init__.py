@@ -1,0 +1,1 @@
+"""Score hip CT by its similarity to fractured and control hips, beside BMD."""

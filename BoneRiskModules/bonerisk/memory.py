@@ -1,0 +1,28 @@
+"""Refusing a job that cannot fit, before anything is allocated."""
+
+import psutil
+
+from bonerisk.errors import LimitError
+
+GIB = 2**30
+
+
+def available_bytes() -> int:
+    """Free memory, less what an address-space limit (`ulimit -v`) rules out."""
+    free = psutil.virtual_memory().available
+    process = psutil.Process()
+    if hasattr(process, "rlimit"):
+        cap, _ = process.rlimit(psutil.RLIMIT_AS)
+        if cap != psutil.RLIM_INFINITY:
+            return min(free, cap - process.memory_info().vms)
+    return free
+
+
+def require_memory(size: float, task: str, remedy: str = "Crop or downsample the scan") -> None:
+    """Raise `LimitError` unless `size` more bytes are free."""
+    free = available_bytes()
+    if size > free:
+        raise LimitError(
+            f"{task} needs about {size / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB are free. "
+            f"{remedy}, or use a larger machine."
+        )

@@ -1,0 +1,1 @@
+"""The self-contained HTML report: `blocks` describe it, `pictures` and `charts` draw, `page` writes."""

@@ -1,0 +1,1 @@
+"""Grade vertebrae and predict fracture from six-point landmarks."""

@@ -1,0 +1,1 @@
+"""The statistics and validation that all analyses share."""

@@ -1,0 +1,1 @@
+"""Running an analysis over one scan or a cohort, into an output folder that can be resumed."""

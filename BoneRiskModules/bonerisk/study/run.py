@@ -1,0 +1,281 @@
+"""One run of a command: analyse each scan, then write results.csv, summary.json and report.html."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from bonerisk import __version__
+from bonerisk.cohort import Scan
+from bonerisk.errors import Cancelled, InputError, reason
+from bonerisk.io import source_files
+from bonerisk.io.records import Row, write_json, write_table
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.report.blocks import Column, Note, Section
+from bonerisk.report.page import write_report
+from bonerisk.settings import Settings
+from bonerisk.study import overview
+from bonerisk.study.folder import (
+    STANDARD_FILES,
+    OutputFolder,
+    dated_folder,
+    digest,
+    folder_names,
+    refuse_inputs,
+    write_files,
+)
+from bonerisk.study.outcome import Content, Finished, Outcome, load_record, save_record
+from bonerisk.study.settings import StudySettings
+from bonerisk.study.workers import run_tasks
+from bonerisk.threads import thread_count
+
+# Other processes run it, so it is a module's own function, or a `functools.partial` of one.
+Work = Callable[[Scan, Progress], Outcome]
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a command wrote into `folder`. `failures` pairs each subject that has no result with the reason."""
+
+    folder: Path
+    rows: Sequence[Row]
+    summary: Mapping[str, Any]
+    sections: Sequence[Section]
+    columns: Sequence[Column]
+    failures: Sequence[tuple[str, str]]
+
+
+class Run:
+    """The frame of every command.
+
+    `sources` are the files that the user named, such as the cohort table and the model, and
+    `settings` are all the records that bear on the result::
+
+        with Run("trabecular measure", cohort.sources, [settings, reading], study, progress) as run:
+            finished = run.each(partial(measure_scan, settings=settings, reading=reading), cohort.scans)
+            return run.finish_scans("Trabecular structure", finished, COLUMNS)
+    """
+
+    def __init__(
+        self,
+        command: str,
+        sources: Iterable[Path],
+        settings: Sequence[Settings],
+        study: StudySettings | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self.command, self.settings, self.progress = command, settings, progress
+        self.study = study or StudySettings()
+        self._values = {name: value for record in settings for name, value in record.as_dict().items()}
+        self._inputs = {Path(source).resolve() for source in sources}
+        self._files: set[str] = set()
+        self._records: set[Path] = set()
+        self._started = time.perf_counter()
+        path = Path(self.study.out or dated_folder(command)).resolve()
+        self._folder = OutputFolder(path, digest(command, self._values), self._inputs)
+
+    @property
+    def folder(self) -> Path:
+        return self._folder.path
+
+    def __enter__(self) -> Self:
+        refuse_inputs((self.folder / name for name in STANDARD_FILES), self._inputs)
+        self._folder.claim(self.study.overwrite)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.release()
+
+    def each(
+        self,
+        work: Work,
+        scans: Sequence[Scan],
+        *,
+        progress: Progress | None = None,
+        key: Any = None,
+        shared_files: Sequence[Path] = (),
+        cache: Path | None = None,
+    ) -> list[Finished]:
+        """Analyse the scans that are not finished yet, on all cores, and write their files.
+
+        A bad scan among several comes back with its `error`; if none is good, the reason is raised.
+
+        Parameters
+        ----------
+        key
+            Plain values that stand for all else that `work` depends on. By default, the run's settings.
+        shared_files
+            Files that `work` reads for every scan, such as a model. All scans are redone if one changes.
+        cache
+            Where to keep finished scans for other runs too, instead of in the output folder.
+        """
+        progress = progress or portion(self.progress, 0, 0.95)
+        alone = len(scans) == 1
+        self._inputs.update(path.resolve() for scan in scans for path in scan.files.values())
+        existing_inputs = frozenset(path for path in self._inputs if path.is_relative_to(self.folder))
+        recipe = (
+            __version__,
+            self.command,
+            self._values if key is None else key,
+            [*map(_stamp, shared_files)],
+        )
+        tasks = []
+        for scan, name in zip(scans, [""] if alone else folder_names(scans), strict=True):
+            stamps = {role: _stamp(path) for role, path in scan.files.items()}
+            record = (cache or self._folder.records) / f"{digest(recipe, name, scan.fields, stamps)}.npz"
+            tasks.append(_Task(work, scan, self.folder / name, record, existing_inputs))
+
+        if alone:
+            sections = tasks[0].run(progress).sections()
+            finished = [replace(tasks[0].load() or Finished(scans[0]), sections=sections)]
+        else:
+            errors = dict(self._run_unfinished([task for task in tasks if task.load() is None], progress))
+            finished = [
+                Finished(task.scan, error=errors[task]) if task in errors else task.load() or _lost(task.scan)
+                for task in tasks
+            ]
+        if all(item.error for item in finished):
+            raise InputError("No scan could be analysed.\n" + overview.failure_list(_failures(finished)))
+        for task, item in zip(tasks, finished, strict=True):
+            self._records.add(task.record)
+            self._files.update((task.folder / name).relative_to(self.folder).as_posix() for name in item.files)
+        return finished
+
+    def finish_scans(
+        self,
+        title: str,
+        finished: Sequence[Finished],
+        columns: Sequence[Column],
+        *,
+        summary: Mapping[str, Any] | None = None,
+        sections: Sequence[Section] = (),
+        files: Mapping[str, Content] | None = None,
+    ) -> Results:
+        """Finish with the scans' own rows, and their usual report after any `sections` of the command's."""
+        rows = [row for item in finished for row in overview.result_rows(item)]
+        if len(finished) == 1:
+            (item,) = finished
+            usual = overview.scan_sections(item, columns)
+            summary = {**item.details, "notes": item.notes, **(summary or {})}
+        else:
+            usual = overview.cohort_sections(finished, rows, columns)
+            details = [{"subject": item.scan.subject, **item.details} for item in finished if item.details]
+            summary = {"details": details, **(summary or {})}
+        return self.finish(
+            title,
+            rows,
+            [*sections, *usual],
+            columns=columns,
+            summary={"scans": len(finished), **summary},
+            files=files,
+            failures=_failures(finished),
+            subtitle=finished[0].scan.title if len(finished) == 1 else f"{len(finished):,} scans",
+        )
+
+    def finish(
+        self,
+        title: str,
+        rows: Sequence[Row],
+        sections: Sequence[Section],
+        *,
+        columns: Sequence[Column] = (),
+        summary: Mapping[str, Any] | None = None,
+        files: Mapping[str, Content] | None = None,
+        failures: Sequence[tuple[str, str]] = (),
+        subtitle: str = "",
+    ) -> Results:
+        """Write the three standard files, and any other `files` of the whole run."""
+        self.progress(0.97, "Writing the report")
+        files = files or {}
+        refuse_inputs((self.folder / name for name in (*files, *STANDARD_FILES)), self._inputs)
+        options = [option for record in self.settings for option in record.as_options()]
+        summary = {
+            "command": self.command,
+            **(summary or {}),
+            "failed": [{"subject": subject, "error": error} for subject, error in failures],
+            "options": options,
+            "settings": self._values,
+            "versions": overview.versions(),
+            "seconds": round(time.perf_counter() - self._started, 2),
+        }
+        page = [*sections, *overview.closing_sections(rows, columns, summary)]
+        if failures:
+            page.insert(0, Section("Not analysed", [Note(overview.failure_list(failures, most=200))]))
+
+        self._folder.begin_results({*self._files, *files, *STANDARD_FILES}, self._records, self._inputs)
+        write_files(self.folder, files, self._inputs)
+        write_report(self.folder / "report.html", title, subtitle, page)
+        write_json(self.folder / "summary.json", summary)
+        write_table(self.folder / "results.csv", rows)
+        return Results(self.folder, rows, summary, sections, columns, failures)
+
+    def _run_unfinished(self, tasks: Sequence["_Task"], progress: Progress) -> Iterator[tuple["_Task", str]]:
+        """Yield the tasks that fail, each with its reason."""
+        started, done = time.perf_counter(), 0
+
+        def tick(fraction: float = 0.0, _message: str = "") -> None:
+            message = f"{done:,} of {len(tasks):,} scans done"
+            if done:
+                message += ", " + overview.time_left((time.perf_counter() - started) * (len(tasks) / done - 1))
+            progress((done + fraction) / len(tasks), message)
+
+        jobs = min(self.study.jobs or thread_count(), len(tasks))
+        if jobs > 1 or (tasks and self.study.scheduler):
+            endings = run_tasks(tasks, jobs, self.study.scheduler, tick)
+        else:
+            endings = ((index, _error_of(partial(task.run, tick))) for index, task in enumerate(tasks))
+        for index, error in endings:
+            done += 1
+            if error is not None:
+                yield tasks[index], reason(error)
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    work: Work
+    scan: Scan
+    folder: Path
+    record: Path
+    inputs: frozenset[Path]
+
+    def __call__(self) -> None:
+        self.run(silent)
+
+    def run(self, progress: Progress) -> Outcome:
+        progress(0, "Reading")
+        outcome = self.work(self.scan, portion(progress, 0, 0.95))
+        progress(0.95, "Writing")
+        write_files(self.folder, outcome.files, self.inputs)
+        # Last, so that a record vouches for its files.
+        save_record(self.record, outcome)
+        return outcome
+
+    def load(self) -> Finished | None:
+        finished = load_record(self.record, self.scan)
+        return finished if finished and all((self.folder / name).exists() for name in finished.files) else None
+
+
+def _error_of(call: Callable[[], object]) -> Exception | None:
+    try:
+        call()
+    except Cancelled:
+        raise
+    except Exception as error:
+        return error
+    return None
+
+
+def _lost(scan: Scan) -> Finished:
+    return Finished(scan, error="Its results are not in the output folder. All workers must share that folder.")
+
+
+def _failures(finished: Sequence[Finished]) -> list[tuple[str, str]]:
+    return [(item.scan.title, item.error) for item in finished if item.error]
+
+
+def _stamp(path: Path) -> list[tuple[Path, int, int]]:
+    """What changes when an input does."""
+    states = ((file, file.stat()) for file in source_files(path.resolve()) if file.exists())
+    return [(file, state.st_size, state.st_mtime_ns) for file, state in states]

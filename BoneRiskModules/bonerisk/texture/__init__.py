@@ -1,0 +1,1 @@
+"""Classify osteoporosis from radiograph texture."""

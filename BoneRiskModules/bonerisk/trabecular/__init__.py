@@ -1,0 +1,1 @@
+"""Segment trabecular bone in CT and measure its structure."""
