@@ -1,0 +1,180 @@
+"""Moving between voxel grids. Grids are compared in physical space, never by their arrays."""
+
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bonerisk.errors import InputError
+from bonerisk.image import Image
+from bonerisk.memory import require_memory
+from bonerisk.threads import in_slabs
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+# Converters round geometry. Grids that agree to this share of a voxel are the same.
+TOLERANCE = 0.02
+_SLAB_VOXELS = 2**20
+
+
+def index_map(source: Image, target: Image) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and offset that take a (z, y, x) index of `target` to one of `source`."""
+    affine = np.linalg.solve(source.affine, target.affine)
+    return affine[2::-1, 2::-1], affine[2::-1, 3]
+
+
+def same_grid(first: Image, second: Image) -> bool:
+    corners = _corners(second.shape)
+    return first.shape == second.shape and np.abs(first.indices(second.points(corners)) - corners).max() < TOLERANCE
+
+
+def match_mask(mask: Image, like: Image, name: str = "The mask") -> np.ndarray:
+    """The non-zero voxels of `mask` on the grid of `like`. A mask that misses the image is refused."""
+    if not mask.voxels.any():
+        raise InputError(f"{name} is empty.")
+    inside = match_labels(replace(mask, voxels=mask.voxels.astype(bool, copy=False)), like)
+    if not inside.any():
+        apart = np.linalg.norm(_centre(mask) - _centre(like))
+        raise InputError(
+            f"{name} does not overlap the image: their centres are {apart:,.1f} mm apart. "
+            "Check that it was drawn on this scan."
+        )
+    return inside
+
+
+def match_labels(labels: Image, like: Image) -> np.ndarray:
+    """The nearest label at each voxel of `like`, and 0 outside. On the same grid, the array itself."""
+    return labels.voxels if same_grid(labels, like) else resample(labels, like, order=0).voxels
+
+
+def resample(image: Image, like: Image, order: int = 1, fill: float | None = 0) -> Image:
+    """`image` on the grid of `like`, with its own unit.
+
+    Order 0 takes the nearest voxel and keeps the type. Orders 1 (linear) and 3 (cubic) give float32.
+    Past the image's faces the value is `fill`, or that of the nearest face if `fill` is None.
+    """
+    matrix, offset = index_map(image, like)
+    dtype = image.voxels.dtype if order == 0 else np.dtype(np.float32)
+    require_memory(like.voxels.size * dtype.itemsize, "Resampling the image")
+    voxels = np.empty(like.shape, dtype)
+    thickness = max(1, _SLAB_VOXELS // voxels[0].size)
+    # What a matrix entry shifts across the whole grid decides whether it counts.
+    coupled = np.abs(matrix) * like.shape > TOLERANCE
+    parallel = (coupled.sum(axis=0) == 1).all() and (coupled.sum(axis=1) == 1).all()
+    source = image.voxels
+    if order > 1:
+        from scipy import ndimage
+
+        source = ndimage.spline_filter(source, order, output=np.float32, mode="nearest")
+
+    def fill_slab(start: int, stop: int) -> None:
+        slab, corner = voxels[start:stop], offset + matrix[:, 0] * start
+        if parallel and order <= 1:
+            _sample_parallel(source, matrix * coupled, corner, slab, order, fill)
+        else:
+            _sample_oblique(source, matrix, corner, slab, order, fill)
+
+    in_slabs(fill_slab, len(voxels), thickness)
+    grid = {"spacing": like.spacing, "origin": like.origin, "direction": like.direction}
+    return replace(image, voxels=voxels, **grid)  # type: ignore[arg-type]
+
+
+def respace(image: Image, spacing: ArrayLike, order: int = 1, smooth: bool = False) -> Image:
+    """`image` at another voxel size in mm, one or (x, y, z), over the same box and about the same centre.
+
+    `smooth` first blurs away what a coarser grid cannot hold, so that it does not alias.
+    """
+    step = np.broadcast_to(np.asarray(spacing, float), 3)[::-1]
+    if len(image.voxels) == 1:
+        step = np.array([image.step[0], *step[1:]])
+    ratio = step / image.step
+    shape = np.maximum(1, np.floor(image.shape / ratio + TOLERANCE)).astype(int)
+    first = (np.array(image.shape) - 1 - (shape - 1) * ratio) / 2
+    like = Image(np.broadcast_to(False, shape), tuple(step[::-1]), tuple(image.points(first)), image.direction)
+    if smooth and order and (ratio > 1).any():
+        from scipy import ndimage
+
+        sigma = np.maximum(ratio - 1, 0) / 2
+        image = replace(image, voxels=ndimage.gaussian_filter(image.voxels, sigma, output=np.float32, mode="nearest"))
+    return resample(image, like, order, fill=None)
+
+
+def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> tuple[slice, ...]:
+    """The slices that hold the non-zero voxels, which must exist, and `margin` more along each axis."""
+    box: list[slice] = []
+    for axis, extra in enumerate(np.broadcast_to(margin, mask.ndim)):
+        others = tuple(other for other in range(mask.ndim) if other != axis)
+        present = np.flatnonzero(mask[tuple(box)].any(axis=others))
+        box.append(slice(max(0, int(present[0] - extra)), min(mask.shape[axis], int(present[-1] + 1 + extra))))
+    return tuple(box)
+
+
+def to_sitk(image: Image) -> "sitk.Image":
+    """A SimpleITK copy of the image, in the same place. True and false become 1 and 0."""
+    import SimpleITK as sitk
+
+    copy = sitk.GetImageFromArray(image.voxels.view(np.uint8) if image.voxels.dtype == bool else image.voxels)
+    copy.SetSpacing(image.spacing)
+    copy.SetOrigin(image.origin)
+    copy.SetDirection(image.direction.ravel().tolist())
+    return copy
+
+
+def from_sitk(volume: "sitk.Image", like: Image | None = None) -> Image:
+    """A copy of a 3D SimpleITK image, with the unit and calibration of `like`."""
+    import SimpleITK as sitk
+
+    grid = {"spacing": volume.GetSpacing(), "origin": volume.GetOrigin(), "direction": volume.GetDirection()}
+    voxels = sitk.GetArrayFromImage(volume)
+    return Image(voxels, **grid) if like is None else replace(like, voxels=voxels, **grid)
+
+
+def _sample_parallel(
+    source: np.ndarray, matrix: np.ndarray, corner: np.ndarray, out: np.ndarray, order: int, fill: float | None
+) -> None:
+    """Sample one axis at a time, which is several times faster where the grids' axes are parallel."""
+    axes = np.abs(matrix).argmax(axis=0)
+    values = source.transpose(axes)
+    outside = []
+    for axis, (along, length) in enumerate(zip(axes, values.shape, strict=True)):
+        positions = corner[along] + matrix[along, axis] * np.arange(out.shape[axis])
+        outside.append(_is_outside(positions, length))
+        positions = positions.clip(0, length - 1)
+        before = (slice(None),) * axis
+        if order == 0:
+            values = values[(*before, np.floor(positions + 0.5).astype(int))]
+        else:
+            low = positions.astype(int)
+            weight = (positions - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+            below = values[(*before, low)].astype(np.float32, copy=False)
+            values = below + (values[(*before, np.minimum(low + 1, length - 1))] - below) * weight
+    out[...] = values
+    if fill is not None:
+        out[outside[0]] = out[:, outside[1]] = out[:, :, outside[2]] = fill
+
+
+def _sample_oblique(
+    source: np.ndarray, matrix: np.ndarray, corner: np.ndarray, out: np.ndarray, order: int, fill: float | None
+) -> None:
+    from scipy import ndimage
+
+    ndimage.affine_transform(source, matrix, corner, output=out, order=order, mode="nearest", prefilter=False)
+    if fill is not None:
+        z, y, x = np.ogrid[: out.shape[0], : out.shape[1], : out.shape[2]]
+        for row, start, length in zip(matrix, corner, source.shape, strict=True):
+            out[_is_outside(start + row[0] * z + row[1] * y + row[2] * x, length)] = fill
+
+
+def _is_outside(positions: np.ndarray, length: int) -> np.ndarray:
+    return (positions < -0.5) | (positions >= length - 0.5)
+
+
+def _corners(shape: tuple[int, ...]) -> np.ndarray:
+    return np.array(list(product(*[(-0.5, length - 0.5) for length in shape])))
+
+
+def _centre(image: Image) -> np.ndarray:
+    return image.points((np.array(image.shape) - 1) / 2)

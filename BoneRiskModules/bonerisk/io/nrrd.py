@@ -1,0 +1,212 @@
+"""NRRD, with Slicer's segments and our own facts as fields of the header. Needs numpy alone."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, get_args
+
+import numpy as np
+
+from bonerisk.errors import InputError, LimitError
+from bonerisk.image import Calibration, Image, Segment, Segmentation, Unit
+from bonerisk.io.atomic import atomic
+from bonerisk.io.geometry import millimetres, placed
+from bonerisk.io.raw import read_voxels, write_voxels
+
+MOST_HEADER_BYTES = 2**24
+
+_TYPES = {
+    "i1": ("int8", "signed char"),
+    "u1": ("uint8", "uchar", "unsigned char"),
+    "i2": ("int16", "short", "signed short"),
+    "u2": ("uint16", "ushort", "unsigned short"),
+    "i4": ("int32", "int", "signed int"),
+    "u4": ("uint32", "uint", "unsigned int"),
+    "i8": ("int64", "longlong", "long long", "signed long long"),
+    "u8": ("uint64", "ulonglong", "unsigned long long"),
+    "f4": ("float",),
+    "f8": ("double",),
+}
+_TO_LPS = {
+    "right-anterior-superior": (-1, -1, 1),
+    "ras": (-1, -1, 1),
+    "left-anterior-superior": (1, -1, 1),
+    "las": (1, -1, 1),
+}
+_SPATIAL_KINDS = ("domain", "space", "???", "none")
+
+
+@dataclass(frozen=True, eq=False)
+class Nrrd:
+    """The file's images, one for each layer or colour, and its header."""
+
+    layers: tuple[Image, ...]
+    header: Mapping[str, str]
+
+    def segments(self) -> list[tuple[int, Segment]]:
+        """Slicer's segments, each with the number of its layer."""
+        found: list[tuple[int, Segment]] = []
+        while f"Segment{len(found)}_ID" in self.header or f"Segment{len(found)}_Name" in self.header:
+            prefix = f"Segment{len(found)}_"
+            red, green, blue = map(float, self.header.get(prefix + "Color", "0.5 0.5 0.5").split()[:3])
+            name = self.header.get(prefix + "Name") or self.header.get(prefix + "ID", "")
+            segment = Segment(int(self.header.get(prefix + "LabelValue", 1)), name, (red, green, blue))
+            # Before Slicer 4.11, each segment had a layer to itself.
+            found.append((int(self.header.get(prefix + "Layer", len(found))), segment))
+        return found
+
+
+def read_nrrd(path: Path) -> Nrrd:
+    with path.open("rb") as file:
+        header = _read_header(file)
+        if detached := _data_file(path, header):
+            with detached.open("rb") as data:
+                voxels = _read_data(data, header)
+        else:
+            voxels = _read_data(file, header)
+    vectors = re.findall(r"none|\([^)]*\)", header.get("space directions", ""))
+    spatial = [vector != "none" for vector in vectors]
+    spatial = spatial or [kind.lower() in _SPATIAL_KINDS for kind in header.get("kinds", "").split()]
+    spatial = spatial or [True] * voxels.ndim
+    if len(spatial) != voxels.ndim or sum(spatial) not in (2, 3) or spatial.count(False) > 1:
+        raise InputError(f"It has {voxels.ndim} axes. Save one image or one volume.")
+    layers = np.moveaxis(voxels, spatial[::-1].index(False), 0) if False in spatial else voxels[None]
+    first = _with_facts(_place(layers[0], header, spatial), header)
+    return Nrrd(tuple(replace(first, voxels=layer) for layer in layers), header)
+
+
+def nrrd_sidecars(path: Path) -> list[Path]:
+    with path.open("rb") as file:
+        detached = _data_file(path, _read_header(file))
+    return [detached] if detached else []
+
+
+def write_image(path: Path | str, content: Image | Segmentation, compress: bool = True) -> None:
+    """Write an image as .nrrd, or a segmentation as Slicer's .seg.nrrd. The file appears whole or not at all."""
+    path = Path(path)
+    if path.suffix.lower() != ".nrrd":
+        raise InputError(f"Images are written as NRRD, so end the name {path.name} in .nrrd.")
+    image = content.labels if isinstance(content, Segmentation) else content
+    voxels = image.voxels.view(np.uint8) if image.voxels.dtype == bool else image.voxels
+    voxels = voxels.astype(np.float32) if voxels.dtype == np.float16 else voxels
+    fields = {
+        "type": _TYPES[voxels.dtype.str[1:]][0],
+        "dimension": 3,
+        "space": "left-posterior-superior",
+        "sizes": " ".join(map(str, voxels.shape[::-1])),
+        "space directions": " ".join(map(_vector_text, image.affine[:3, :3].T)),
+        "kinds": "domain domain domain",
+        "endian": "little",
+        "encoding": "gzip" if compress else "raw",
+        "space origin": _vector_text(image.affine[:3, 3]),
+    }
+    pairs = _facts(image) | (_segment_fields(content) if isinstance(content, Segmentation) else {})
+    lines = ["NRRD0004", *(f"{name}: {value}" for name, value in fields.items())]
+    lines += [name + ":=" + value.replace("\\", "\\\\").replace("\n", "\\n") for name, value in pairs.items()]
+    with atomic(path) as partial, partial.open("wb") as file:
+        file.write("\n".join([*lines, "", ""]).encode())
+        write_voxels(file, voxels, compress)
+
+
+def _read_header(file: BinaryIO) -> dict[str, str]:
+    if not file.readline(16).startswith(b"NRRD"):
+        raise InputError("It does not start as NRRD files do.")
+    header = {}
+    while line := file.readline(MOST_HEADER_BYTES).decode(errors="replace").rstrip("\r\n"):
+        if file.tell() > MOST_HEADER_BYTES:
+            raise LimitError(f"Its header is past the limit of {MOST_HEADER_BYTES // 2**20} MiB.")
+        name, _, value = line.partition(":")
+        if value.startswith("="):
+            header[name] = re.sub(r"\\([n\\])", lambda match: match[1].replace("n", "\n"), value[1:])
+        elif not line.startswith("#"):
+            header[re.sub(r"^(data|byte|line)(?=\w)", r"\1 ", name.lower())] = value.strip()
+    return header
+
+
+def _data_file(path: Path, header: Mapping[str, str]) -> Path | None:
+    name = header.get("data file", "")
+    if name.startswith("LIST") or re.search(r"%\d*d\S* -?\d", name):
+        raise InputError("Its voxels are spread over several files. Save it as one .nrrd file.")
+    return path.parent / name if name else None
+
+
+def _read_data(file: BinaryIO, header: Mapping[str, str]) -> np.ndarray:
+    name = header["type"].lower().removesuffix("_t").replace("short int", "short").replace("long int", "long")
+    code = next((code for code, names in _TYPES.items() if name in names), None)
+    encoding = header["encoding"].lower()
+    if code is None or encoding not in ("raw", "gzip", "gz") or int(header.get("line skip", 0)):
+        raise InputError("Its voxels are stored in a rare way. Save it again as raw or gzip NRRD, as Slicer does.")
+    shape = [int(size) for size in reversed(header["sizes"].split())]
+    order = ">" if header.get("endian") == "big" else "<"
+    return read_voxels(file, shape, order + code, encoding != "raw", int(header.get("byte skip", 0)))
+
+
+def _place(voxels: np.ndarray, header: Mapping[str, str], spatial: list[bool]) -> Image:
+    if "space directions" in header:
+        axes = np.array([_vector(text) for text in re.findall(r"\([^)]*\)", header["space directions"])])
+        units = re.findall(r'"([^"]*)"', header.get("space units", ""))
+    else:
+        sizes = header.get("spacings", "").split() or ["0"] * len(spatial)
+        axes = np.diag(np.nan_to_num(np.array(sizes, float)[spatial]))
+        units = re.findall(r'"([^"]*)"', header.get("units", ""))
+        units = [unit for unit, keep in zip(units, spatial, strict=False) if keep]
+    lengths = [millimetres(unit or "mm") for unit in units or ["mm"]]
+    scale = np.array([length or 1 for length in lengths], float)
+    if axes.shape[1] == 3:
+        scale = scale * _TO_LPS.get(header.get("space", "").lower(), 1)
+    origin = _vector(header["space origin"]) if "space origin" in header else np.zeros(axes.shape[1])
+    stated = None not in lengths and header.get("bonerisk_has_spacing") != "0"
+    return placed(voxels, axes * scale, origin * scale, stated)
+
+
+def _with_facts(image: Image, header: Mapping[str, str]) -> Image:
+    unit = header.get("bonerisk_unit", "grey")
+    if unit not in get_args(Unit):
+        raise InputError(f"Its unit, {unit!r}, is not known. It may come from a newer BoneRisk.")
+    calibration = None
+    if "bonerisk_calibration" in header:
+        slope, intercept, material = header["bonerisk_calibration"].split()
+        calibration = Calibration(float(slope), float(intercept), "K2HPO4" if material == "K2HPO4" else "HA")
+    acquisition = dict(json.loads(header.get("bonerisk_acquisition", "{}")))
+    return replace(image, unit=unit, calibration=calibration, acquisition=acquisition)  # type: ignore[arg-type]
+
+
+def _facts(image: Image) -> dict[str, str]:
+    facts = {"bonerisk_unit": str(image.unit), "bonerisk_has_spacing": str(int(image.has_spacing))}
+    if fit := image.calibration:
+        facts["bonerisk_calibration"] = f"{float(fit.slope)} {float(fit.intercept)} {fit.material}"
+    if image.acquisition:
+        facts["bonerisk_acquisition"] = json.dumps(dict(image.acquisition), default=float)
+    return facts
+
+
+def _segment_fields(segmentation: Segmentation) -> dict[str, str]:
+    fields = {
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+    }
+    for number, segment in enumerate(segmentation.segments):
+        own = {
+            "ID": f"Segment_{segment.label}",
+            "Name": segment.name,
+            "NameAutoGenerated": "0",
+            "Color": " ".join(f"{part:g}" for part in segment.color),
+            "ColorAutoGenerated": "0",
+            "LabelValue": str(segment.label),
+            "Layer": "0",
+            "Extent": " ".join(f"0 {length - 1}" for length in segmentation.labels.shape[::-1]),
+            "Tags": "",
+        }
+        fields |= {f"Segment{number}_{name}": value for name, value in own.items()}
+    return fields
+
+
+def _vector(text: str) -> np.ndarray:
+    return np.array(text.strip().strip("()").split(","), float)
+
+
+def _vector_text(vector: np.ndarray) -> str:
+    return "(" + ",".join(map(str, vector.tolist())) + ")"
