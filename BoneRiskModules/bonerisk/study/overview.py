@@ -19,7 +19,7 @@ from bonerisk.report.page import shown
 from bonerisk.study.outcome import Finished
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "scikit-image", "SimpleITK")
-_IDENTITY = [Column(name, name.capitalize()) for name in ("subject", "side", "visit", "reader", "level", "label")]
+IDENTITY = [Column(name, name.capitalize()) for name in ("subject", "side", "visit", "reader", "level", "label")]
 # The usual limit for a deviation from the median, in robust standard deviations.
 _OUTLYING = 3.5
 _MOST_NOTES = 20
@@ -76,7 +76,7 @@ def cohort_sections(finished: Sequence[Finished], rows: Sequence[Row], columns: 
         for column, known in values.items()
         if len(known) >= 10
     ]
-    listed = {column.name: column for column in (*_IDENTITY, *columns, Column("error", "Error"))}
+    listed = {column.name: column for column in (*IDENTITY, *columns, Column("error", "Error"))}
     return [
         Section("Result", [Tiles(tiles), *note_blocks(finished), Gallery(plots, 240)]),
         *contact_sheet(finished, headlines),

@@ -137,7 +137,7 @@ class Run:
                 for task in tasks
             ]
         if all(item.error for item in finished):
-            raise InputError("No scan could be analysed.\n" + overview.failure_list(_failures(finished)))
+            raise InputError("No scan could be analysed.\n" + overview.failure_list(failures_of(finished)))
         for task, item in zip(tasks, finished, strict=True):
             self._records.add(task.record)
             self._files.update((task.folder / name).relative_to(self.folder).as_posix() for name in item.files)
@@ -170,7 +170,7 @@ class Run:
             columns=columns,
             summary={"scans": len(finished), **summary},
             files=files,
-            failures=_failures(finished),
+            failures=failures_of(finished),
             subtitle=finished[0].scan.title if len(finished) == 1 else f"{len(finished):,} scans",
         )
 
@@ -271,7 +271,7 @@ def _lost(scan: Scan) -> Finished:
     return Finished(scan, error="Its results are not in the output folder. All workers must share that folder.")
 
 
-def _failures(finished: Sequence[Finished]) -> list[tuple[str, str]]:
+def failures_of(finished: Sequence[Finished]) -> list[tuple[str, str]]:
     return [(item.scan.title, item.error) for item in finished if item.error]
 
 

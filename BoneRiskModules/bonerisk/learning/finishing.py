@@ -1,0 +1,148 @@
+"""Writing what `train` and `score` found: the same files, columns and report for every analysis."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bonerisk.io.records import Row
+from bonerisk.learning.modelfile import MODEL_FILE
+from bonerisk.learning.rows import COLUMNS
+from bonerisk.learning.scoring import Scoring
+from bonerisk.learning.sections import headline, imputation_notes, performance_sections, placement_chart
+from bonerisk.learning.training import Training
+from bonerisk.report.blocks import Column, Note, Section, Table, Text, Tile, Tiles
+from bonerisk.stats.roc import roc_curve
+from bonerisk.study.outcome import Content
+from bonerisk.study.overview import IDENTITY
+from bonerisk.study.run import Results, Run
+
+
+def finish_training(
+    run: Run,
+    title: str,
+    training: Training,
+    *,
+    sections: Sequence[Section] = (),
+    notes: Sequence[str] = (),
+    summary: Mapping[str, Any] | None = None,
+    files: Mapping[str, Content] | None = None,
+    columns: Sequence[Column] = (),
+    failures: Sequence[tuple[str, str]] = (),
+) -> Results:
+    """Write model.bonerisk and roc.csv beside the standard files.
+
+    The keywords add the analysis's own parts. To add columns to the rows, `dataclasses.replace` them.
+    """
+    model, figures = training.model, dict(training.model.performance)
+    notes = [*notes, *imputation_notes(figures["missing_covariates"])]
+    first, *rest = performance_sections(figures, training.is_case, training.curves, [c.name for c in model.covariates])
+    rows = [*training.rows, *_failed_rows(failures)]
+    return run.finish(
+        title,
+        rows,
+        [
+            Section(first.title, [*first.blocks, *map(Note, notes)]),
+            *rest,
+            *sections,
+            _table(rows, columns, folded=True),
+        ],
+        columns=[*COLUMNS, *columns],
+        summary={"headline": headline(figures), **figures, "notes": notes, **(summary or {})},
+        files={
+            MODEL_FILE: model.to_bytes(run.command.split()[0]),
+            "roc.csv": _roc_rows(training.is_case, training.curves),
+            **(files or {}),
+        },
+        failures=failures,
+        subtitle=f"{len(training.rows):,} scans",
+    )
+
+
+def finish_scoring(
+    run: Run,
+    title: str,
+    scoring: Scoring,
+    *,
+    sections: Sequence[Section] = (),
+    notes: Sequence[str] = (),
+    summary: Mapping[str, Any] | None = None,
+    files: Mapping[str, Content] | None = None,
+    columns: Sequence[Column] = (),
+    failures: Sequence[tuple[str, str]] = (),
+) -> Results:
+    """Write classes.csv and, for a labelled cohort, roc.csv beside the standard files. See `finish_training`."""
+    model, scored, figures = scoring.model, scoring.rows, scoring.performance
+    notes = [*notes, *_flag_notes(scored), *imputation_notes(scoring.missing_covariates)]
+    tiles = [
+        Tiles(
+            [
+                Tile(c.label, row[c.name], row.get("side", ""))
+                for c in (*COLUMNS, *columns)
+                if c.headline and c.name in row
+            ]
+        )
+        for row in (scored if len(scored) <= 2 else ())
+    ]
+    about = Text(f"The model in its own training cohort: {headline(model.performance)}")
+    page = [
+        Section("Scores", [*tiles, *map(Note, notes), placement_chart(model, [row["score"] for row in scored]), about])
+    ]
+    pair = model.pairs[0]
+    own_files: dict[str, Content] = {
+        "classes.csv": [
+            {"class": model.classes[index], "percentile": percentile, "score": value}
+            for index, quantiles in zip((pair.lower, pair.higher), pair.quantiles, strict=False)
+            for percentile, value in enumerate(quantiles)
+        ]
+    }
+    if figures:
+        page[:0] = performance_sections(figures, scoring.is_case, scoring.curves, [c.name for c in model.covariates])
+        own_files["roc.csv"] = _roc_rows(scoring.is_case, scoring.curves)
+    rows = [*scored, *_failed_rows(failures)]
+    own_summary = {
+        **({"headline": headline(figures), **figures} if figures else {}),
+        "cutoff": pair.cutoffs[pair.main],
+        "model": {"classes": model.classes, "settings": model.settings, "performance": model.performance},
+        "notes": notes,
+    }
+    return run.finish(
+        title,
+        rows,
+        [*page, *sections, _table(rows, columns, folded=len(rows) == 1)],
+        columns=[*COLUMNS, *columns],
+        summary=own_summary | dict(summary or {}),
+        files=own_files | dict(files or {}),
+        failures=failures,
+        subtitle=scored[0]["subject"] if len(rows) == 1 else f"{len(rows):,} scans",
+    )
+
+
+def _flag_notes(rows: Sequence[Row]) -> list[str]:
+    flags = {
+        "unlike_training": "unlike the model's training data, so the score may mean little",
+        "in_training": "among the model's training scans, so the score flatters the model",
+    }
+    counts = {name: sum(row[name] for row in rows) for name in flags}
+    return [
+        f"This scan is {text}." if len(rows) == 1 else f"{counts[name]:,} of {len(rows):,} scans are {text}."
+        for name, text in flags.items()
+        if counts[name]
+    ]
+
+
+def _failed_rows(failures: Sequence[tuple[str, str]]) -> list[Row]:
+    return [{"subject": subject, "error": error} for subject, error in failures]
+
+
+def _table(rows: Sequence[Row], columns: Sequence[Column], folded: bool) -> Section:
+    listed = {column.name: column for column in (*IDENTITY, *COLUMNS, *columns, Column("error", "Error"))}
+    return Section("Every scan", [Table(rows, list(listed.values()))], folded)
+
+
+def _roc_rows(is_case: np.ndarray, curves: Mapping[str, np.ndarray]) -> list[Row]:
+    return [
+        {"model": name, "false_positive_rate": rate, "sensitivity": sensitivity, "cutoff": cutoff}
+        for name, scores in curves.items()
+        for rate, sensitivity, cutoff in zip(*(part.tolist() for part in roc_curve(is_case, scores)), strict=True)
+    ]
