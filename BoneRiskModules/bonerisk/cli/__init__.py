@@ -55,6 +55,8 @@ def main() -> None:
     try:
         with progress_bar() as progress:
             results = run(sys.argv[1:], progress)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except Exception as error:
         if os.environ.get("BONERISK_TRACEBACK"):
             raise

@@ -1,11 +1,10 @@
-"""The output folder: whose results it holds, and what may be written there."""
+"""The output folder: its name, its subjects' folders, and whose results it holds."""
 
-import hashlib
 import itertools
 import json
 import re
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,12 @@ import filelock
 
 from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
-from bonerisk.image import Image, Segmentation
-from bonerisk.io.atomic import PARTIAL_PREFIX, atomic
-from bonerisk.io.records import plain, write_json, write_table
-from bonerisk.study.outcome import Content
+from bonerisk.io.atomic import PARTIAL_PREFIX
+from bonerisk.io.records import write_json
+from bonerisk.study.writer import STATE, Writer, digest, remove_if_empty
 
 STANDARD_FILES = ("results.csv", "summary.json", "report.html")
-_STATE = ".bonerisk"
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
-
-
-def digest(*parts: Any) -> str:
-    """A short stand-in for its arguments. Paths can hold patients' names, so only this is stored."""
-    return hashlib.sha256(json.dumps(plain(parts), default=str, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def dated_folder(command: str) -> Path:
@@ -49,27 +41,6 @@ def folder_names(scans: Sequence[Scan]) -> list[str]:
     return names
 
 
-def write_files(folder: Path, files: Mapping[str, Content], inputs: Collection[Path]) -> None:
-    """Write each file whole, and none if one would replace an input."""
-    refuse_inputs((folder / name for name in files), inputs)
-    for name, content in files.items():
-        if isinstance(content, Image | Segmentation):
-            from bonerisk.io import write_image
-
-            write_image(folder / name, content)
-        elif isinstance(content, bytes | str):
-            with atomic(folder / name) as partial:
-                partial.write_bytes(content.encode() if isinstance(content, str) else content)
-        else:
-            write_table(folder / name, content)
-
-
-def refuse_inputs(targets: Iterable[Path], inputs: Collection[Path]) -> None:
-    for target in targets:
-        if target.resolve() in inputs:
-            raise InputError(f"The results would replace the input {target.name}. Choose another --out folder.")
-
-
 class OutputFolder:
     """A folder claimed for one run.
 
@@ -79,19 +50,21 @@ class OutputFolder:
 
     def __init__(self, path: Path, recipe: str, sources: Collection[Path]) -> None:
         self.path = path
-        self.records = path / _STATE
+        self.records = path / STATE
         self._manifest = self.records / "run.json"
         self._identity = {"recipe": recipe, "sources": sorted(map(digest, sources))}
         self._lock = filelock.FileLock(self.records / "lock", blocking=False)
         self._new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]
 
-    def claim(self, overwrite: bool) -> None:
+    def refuse_another_run(self, overwrite: bool) -> None:
         if self.path.is_file():
             raise InputError(f"{self.path} is a file. Give --out a folder.")
         if not overwrite and self._holds_another_run():
             raise InputError(
                 f"{self.path} holds another run's results. Choose another --out folder, or add --overwrite."
             )
+
+    def claim(self) -> None:
         self.records.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
@@ -101,13 +74,10 @@ class OutputFolder:
             for leftover in self.path.glob(pattern):
                 leftover.unlink()
 
-    def begin_results(self, files: Collection[str], records: Collection[Path], inputs: Collection[Path]) -> None:
+    def begin_results(self, files: Collection[str], records: Collection[Path], writer: Writer) -> None:
         """Record that the results are this run's, and remove what it leaves outdated of an earlier one."""
-        for name in set(self._earlier().get("files", ())) - set(files):
-            outdated = (self.path / name).resolve()
-            if outdated.is_relative_to(self.path) and outdated not in inputs:
-                outdated.unlink(missing_ok=True)
-                _remove_if_empty(outdated.parent)
+        writer.remove(set(self._earlier().get("files", ())) - set(files))
+        writer.forget_all_but(files)
         for record in set(self.records.glob("*.npz")) - set(records):
             record.unlink()
         write_json(self._manifest, {**self._identity, "files": sorted(files)})
@@ -115,10 +85,10 @@ class OutputFolder:
     def release(self) -> None:
         """Let go, and leave no trace if nothing was finished."""
         self._lock.release()
-        if not self._manifest.exists() and not any(self.records.glob("*.npz")):
+        if not any(file.suffix in (".json", ".npz", ".written") for file in self.records.iterdir()):
             shutil.rmtree(self.records)
             for folder in self._new_folders:
-                _remove_if_empty(folder)
+                remove_if_empty(folder)
 
     def _earlier(self) -> dict[str, Any]:
         try:
@@ -135,8 +105,3 @@ class OutputFolder:
 
 def _numbered(stem: str) -> Iterable[str]:
     return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-
-
-def _remove_if_empty(folder: Path) -> None:
-    if folder.is_dir() and not any(folder.iterdir()):
-        folder.rmdir()

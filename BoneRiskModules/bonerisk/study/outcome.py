@@ -15,8 +15,9 @@ from bonerisk.io.atomic import atomic
 from bonerisk.io.records import Row, plain
 from bonerisk.report.blocks import Picture, Section
 
-# What a command can write: an image, text or bytes as they are, or rows for a CSV file.
-Content = Image | Segmentation | bytes | str | Sequence[Row]
+# What a command can write: an image, text or bytes as they are, a mapping as JSON, rows as CSV, or a
+# function that writes to the path that it is given.
+Content = Image | Segmentation | bytes | str | Mapping[str, Any] | Sequence[Row] | Callable[[Path], None]
 
 
 @dataclass(frozen=True, eq=False)

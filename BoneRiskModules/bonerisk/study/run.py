@@ -1,6 +1,7 @@
 """One run of a command: analyse each scan, then write results.csv, summary.json and report.html."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,24 +12,17 @@ from bonerisk import __version__
 from bonerisk.cohort import Scan
 from bonerisk.errors import Cancelled, InputError, reason
 from bonerisk.io import source_files
-from bonerisk.io.records import Row, write_json, write_table
+from bonerisk.io.records import Row
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Column, Note, Section
 from bonerisk.report.page import write_report
 from bonerisk.settings import Settings
 from bonerisk.study import overview
-from bonerisk.study.folder import (
-    STANDARD_FILES,
-    OutputFolder,
-    dated_folder,
-    digest,
-    folder_names,
-    refuse_inputs,
-    write_files,
-)
+from bonerisk.study.folder import STANDARD_FILES, OutputFolder, dated_folder, folder_names
 from bonerisk.study.outcome import Content, Finished, Outcome, load_record, save_record
 from bonerisk.study.settings import StudySettings
 from bonerisk.study.workers import run_tasks
+from bonerisk.study.writer import Writer, digest
 from bonerisk.threads import thread_count
 
 # Other processes run it, so it is a module's own function, or a `functools.partial` of one.
@@ -81,8 +75,9 @@ class Run:
         return self._folder.path
 
     def __enter__(self) -> Self:
-        refuse_inputs((self.folder / name for name in STANDARD_FILES), self._inputs)
-        self._folder.claim(self.study.overwrite)
+        self._folder.refuse_another_run(self.study.overwrite)
+        self._writer(self._inputs).check(STANDARD_FILES)
+        self._folder.claim()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -112,22 +107,9 @@ class Run:
             Where to keep finished scans for other runs too, instead of in the output folder.
         """
         progress = progress or portion(self.progress, 0, 0.95)
-        alone = len(scans) == 1
-        self._inputs.update(path.resolve() for scan in scans for path in scan.files.values())
-        existing_inputs = frozenset(path for path in self._inputs if path.is_relative_to(self.folder))
-        recipe = (
-            __version__,
-            self.command,
-            self._values if key is None else key,
-            [*map(_stamp, shared_files)],
-        )
-        tasks = []
-        for scan, name in zip(scans, [""] if alone else folder_names(scans), strict=True):
-            stamps = {role: _stamp(path) for role, path in scan.files.items()}
-            record = (cache or self._folder.records) / f"{digest(recipe, name, scan.fields, stamps)}.npz"
-            tasks.append(_Task(work, scan, self.folder / name, record, existing_inputs))
-
-        if alone:
+        recipe = (__version__, self.command, self._values if key is None else key, [*map(_stamp, shared_files)])
+        tasks = self._tasks(work, scans, digest(recipe), (cache or self._folder.records).resolve())
+        if len(tasks) == 1:
             sections = tasks[0].run(progress).sections()
             finished = [replace(tasks[0].load() or Finished(scans[0]), sections=sections)]
         else:
@@ -140,7 +122,7 @@ class Run:
             raise InputError("No scan could be analysed.\n" + overview.failure_list(failures_of(finished)))
         for task, item in zip(tasks, finished, strict=True):
             self._records.add(task.record)
-            self._files.update((task.folder / name).relative_to(self.folder).as_posix() for name in item.files)
+            self._files.update(task.prefix + name for name in item.files)
         return finished
 
     def finish_scans(
@@ -188,8 +170,6 @@ class Run:
     ) -> Results:
         """Write the three standard files, and any other `files` of the whole run."""
         self.progress(0.97, "Writing the report")
-        files = files or {}
-        refuse_inputs((self.folder / name for name in (*files, *STANDARD_FILES)), self._inputs)
         options = [option for record in self.settings for option in record.as_options()]
         summary = {
             "command": self.command,
@@ -204,12 +184,31 @@ class Run:
         if failures:
             page.insert(0, Section("Not analysed", [Note(overview.failure_list(failures, most=200))]))
 
-        self._folder.begin_results({*self._files, *files, *STANDARD_FILES}, self._records, self._inputs)
-        write_files(self.folder, files, self._inputs)
-        write_report(self.folder / "report.html", title, subtitle, page)
-        write_json(self.folder / "summary.json", summary)
-        write_table(self.folder / "results.csv", rows)
+        report = partial(write_report, title=title, subtitle=subtitle, sections=page)
+        files = {**(files or {}), "report.html": report, "summary.json": summary, "results.csv": rows}
+        writer = self._writer(self._inputs)
+        writer.check(files)
+        self._folder.begin_results({*self._files, *files}, self._records, writer)
+        writer.write(files)
         return Results(self.folder, rows, summary, sections, columns, failures)
+
+    def _writer(self, inputs: Iterable[Path]) -> Writer:
+        return Writer(self.folder, frozenset(inputs), self.study.overwrite)
+
+    def _tasks(self, work: Work, scans: Sequence[Scan], recipe: str, records: Path) -> list["_Task"]:
+        # A cluster's workers have another working directory.
+        scans = [replace(scan, files={role: path.absolute() for role, path in scan.files.items()}) for scan in scans]
+        self._inputs.update(path.resolve() for scan in scans for path in scan.files.values())
+        inputs_in = defaultdict(list)
+        for path in self._inputs:
+            inputs_in[path.parent].append(path)
+        prefixes = [f"{name}/" for name in folder_names(scans)] if len(scans) > 1 else [""]
+        tasks = []
+        for scan, prefix in zip(scans, prefixes, strict=True):
+            stamps = {role: _stamp(path) for role, path in scan.files.items()}
+            record = records / f"{digest(recipe, prefix, scan.fields, stamps)}.npz"
+            tasks.append(_Task(work, scan, self._writer(inputs_in[(self.folder / prefix).resolve()]), prefix, record))
+        return tasks
 
     def _run_unfinished(self, tasks: Sequence["_Task"], progress: Progress) -> Iterator[tuple["_Task", str]]:
         """Yield the tasks that fail, each with its reason."""
@@ -236,9 +235,9 @@ class Run:
 class _Task:
     work: Work
     scan: Scan
-    folder: Path
+    writer: Writer
+    prefix: str
     record: Path
-    inputs: frozenset[Path]
 
     def __call__(self) -> None:
         self.run(silent)
@@ -247,14 +246,15 @@ class _Task:
         progress(0, "Reading")
         outcome = self.work(self.scan, portion(progress, 0, 0.95))
         progress(0.95, "Writing")
-        write_files(self.folder, outcome.files, self.inputs)
+        self.writer.write({self.prefix + name: content for name, content in outcome.files.items()})
         # Last, so that a record vouches for its files.
         save_record(self.record, outcome)
         return outcome
 
     def load(self) -> Finished | None:
         finished = load_record(self.record, self.scan)
-        return finished if finished and all((self.folder / name).exists() for name in finished.files) else None
+        folder = self.writer.root / self.prefix
+        return finished if finished and all((folder / name).exists() for name in finished.files) else None
 
 
 def _error_of(call: Callable[[], object]) -> Exception | None:

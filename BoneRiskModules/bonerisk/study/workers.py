@@ -21,6 +21,8 @@ _THREAD_LIMITS = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
 _POLL_SECONDS = 0.2
+# Enough to keep a large cluster busy; waiting costs time in proportion to it.
+_CLUSTER_QUEUE = 1000
 
 
 def run_tasks(
@@ -29,7 +31,8 @@ def run_tasks(
     """Yield each task's index as it ends, with its error if it failed. `tick` can cancel by raising."""
     if scheduler:
         with _cluster(scheduler) as cluster:
-            yield from _drain(cluster, tasks, deque(range(len(tasks))), len(tasks), tick)
+            for index, error in _drain(cluster, tasks, deque(range(len(tasks))), _CLUSTER_QUEUE, tick):
+                yield index, BrokenExecutor() if type(error).__name__ == "KilledWorker" else error
         return
 
     waiting, crowded_out = deque(range(len(tasks))), []
