@@ -1,14 +1,19 @@
 """Refusing a job that cannot fit, before anything is allocated."""
 
-import psutil
+import math
 
 from bonerisk.errors import LimitError
 
 GIB = 2**30
 
 
-def available_bytes() -> int:
+def available_bytes() -> float:
     """Free memory, less what an address-space limit (`ulimit -v`) rules out."""
+    try:
+        import psutil
+    except ImportError:
+        # Slicer itself lacks it, and only reads what its child process has already held.
+        return math.inf
     free = psutil.virtual_memory().available
     process = psutil.Process()
     if hasattr(process, "rlimit"):

@@ -40,7 +40,7 @@ def progress_bar() -> Iterator[Progress]:
 
 def show_results(results: "Results") -> int:
     """Print the headline figures and where the report is, and return the exit status."""
-    from bonerisk.report.page import shown
+    from bonerisk.report.blocks import shown
     from bonerisk.study.overview import failure_list
 
     headlines = [column for column in results.columns if column.headline]

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bonerisk.io.records import plain
+
 
 @dataclass(frozen=True)
 class Column:
@@ -82,3 +84,15 @@ class Section:
     title: str
     blocks: Sequence[Block]
     folded: bool = False
+
+
+def shown(value: Any) -> str:
+    """A value as a reader wants it: four significant digits, and a dash where it is undefined."""
+    value = plain(value)
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return ", ".join(map(shown, value)) if isinstance(value, list) else str(value)

@@ -4,14 +4,13 @@ import base64
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from bonerisk import __version__
 from bonerisk.io.atomic import atomic
-from bonerisk.io.records import column_names, plain
-from bonerisk.report.blocks import Column, Section, Table
+from bonerisk.io.records import column_names
+from bonerisk.report.blocks import Column, Section, Table, shown
 
 # Browsers crawl on longer tables, and the CSV files hold every row.
 MOST_ROWS = 500
@@ -21,18 +20,6 @@ def write_report(path: Path, title: str, subtitle: str, sections: Iterable[Secti
     page = _template().stream(title=title, subtitle=subtitle, sections=sections)
     with atomic(path) as partial:
         page.dump(str(partial), encoding="utf-8")
-
-
-def shown(value: Any) -> str:
-    """A value as a reader wants it: four significant digits, and a dash where it is undefined."""
-    value = plain(value)
-    if value is None:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-    return ", ".join(map(shown, value)) if isinstance(value, list) else str(value)
 
 
 def _columns(table: Table) -> list[tuple[Column, bool]]:

@@ -13,9 +13,8 @@ import numpy as np
 
 from bonerisk import __version__
 from bonerisk.io.records import Row, column_names
-from bonerisk.report.blocks import Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles
+from bonerisk.report.blocks import Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles, shown
 from bonerisk.report.charts import chart
-from bonerisk.report.page import shown
 from bonerisk.study.outcome import Finished
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "scikit-image", "SimpleITK")

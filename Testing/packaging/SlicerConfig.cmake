@@ -1,0 +1,21 @@
+# Stands in for a Slicer build tree, and lists what the extension asks it to ship. It builds nothing.
+set(nothing ${CMAKE_BINARY_DIR}/nothing.cmake)
+file(WRITE ${nothing} "")
+set(Slicer_USE_FILE ${nothing})
+set(Slicer_EXTENSION_GENERATE_CONFIG ${nothing})
+set(Slicer_EXTENSION_CPACK ${nothing})
+
+function(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(given "WITH_GENERIC_TESTS" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
+  if(given_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "Unknown arguments: ${given_UNPARSED_ARGUMENTS}")
+  endif()
+  file(APPEND ${CMAKE_BINARY_DIR}/modules.txt "${given_NAME}\n")
+  foreach(file ${given_SCRIPTS} ${given_RESOURCES})
+    file(APPEND ${CMAKE_BINARY_DIR}/files.txt "${file}\n")
+  endforeach()
+endfunction()
+
+function(slicer_add_python_unittest keyword script)
+  file(APPEND ${CMAKE_BINARY_DIR}/tests.txt "${script}\n")
+endfunction()
