@@ -1,0 +1,217 @@
+"""The binder between a module's tasks, their settings records, its form and its parameter node."""
+
+import html
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import qt
+import slicer
+import vtk
+
+from bonerisk.errors import InputError
+from bonerisk.settings import Setting, Settings, describe
+from BoneRiskLib.controls import Choice, Control, NodeChoice, SegmentChoice, controlOf, widgetFor
+from BoneRiskLib.logic import records
+from BoneRiskLib.scene import Node
+
+# As in the .ui files, so that all rows line up.
+_LABEL_WIDTH = 120
+_SEGMENT_EVENTS = ("SegmentAdded", "SegmentRemoved", "SegmentModified")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """One thing that a form's Apply button can do.
+
+    Attributes
+    ----------
+    title, method
+        Its entry in the task list, and the logic's method. Scenes store the method's name.
+    inputs
+        The widgets that it shows. Those that hold a value are passed to the method under their own names.
+    required
+        For each input that must not be empty, what to tell the user.
+    records, main, hidden
+        Its settings. Those named in `main` are in view, those in `hidden` absent, and the rest under Advanced.
+    appends
+        Whether its rows join the table of its last run. The method then takes `tableNode`.
+    """
+
+    title: str
+    method: str
+    inputs: Sequence[str] = ()
+    required: Mapping[str, str] = field(default_factory=dict)
+    records: Sequence[type[Settings]] = ()
+    main: Sequence[str] = ()
+    hidden: Sequence[str] = ()
+    appends: bool = False
+
+    def settings(self) -> list[Setting]:
+        absent = {*self.inputs, *self.hidden}
+        return [setting for record in self.records for setting in describe(record) if setting.name not in absent]
+
+
+class Form(slicer.util.VTKObservationMixin):
+    """Keeps the widgets and the parameter node in step, and shows the rows of the chosen task.
+
+    `ui` holds the widgets by name; an input's label is called `<name>Label`. `segmentsOf` names the node selector
+    whose segments each segment list offers. `isRelevant` can hide an input or setting by its name.
+    """
+
+    def __init__(
+        self,
+        ui: Any,
+        tasks: Sequence[Task],
+        segmentsOf: Mapping[str, str],
+        parameterNode: Callable[[], Node],
+        isRelevant: Callable[[str], bool],
+        changed: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self._ui, self._tasks, self._segmentsOf = ui, tasks, segmentsOf
+        self._parameterNode, self._isRelevant, self._changed = parameterNode, isRelevant, changed
+        self._paused = False
+        for task in tasks:
+            ui.task.addItem(task.title, task.method)
+        self._chooser = Choice("task", ui.task)
+        self._inputs = {name: self._inputControl(name) for task in tasks for name in task.inputs}
+        self._settings: dict[tuple[Setting, bool], Control] = {}
+        for task in tasks:
+            for setting in sorted(task.settings(), key=lambda s: [*task.main, s.name].index(s.name)):
+                self._addSetting(task, setting)
+        for control in self._controls():
+            control.onChange(partial(self._onEdit, control))
+        scene = slicer.mrmlScene
+        # Selectors pick nodes by themselves while a scene loads or closes. The stored choices come after that.
+        self.addObserver(scene, scene.StartBatchProcessEvent, self._pause, priority=100)
+        self.addObserver(scene, scene.EndBatchProcessEvent, self.load, priority=-100)
+
+    @property
+    def task(self) -> Task:
+        return self._tasks[self._ui.task.currentIndex]
+
+    def control(self, name: str) -> Control:
+        """An input, one of the current task's settings, or "task"."""
+        return ({"task": self._chooser} | self._inputs | self._taskControls())[name]
+
+    def value(self, name: str) -> Any:
+        return self.control(name).value()
+
+    def nodes(self) -> list[Node]:
+        """The nodes that the current task takes."""
+        return [control.value() for control in self._taskControls().values() if isinstance(control, NodeChoice)]
+
+    def setValues(self, **values: Any) -> None:
+        for name, value in values.items():
+            self.control(name).setValue(value)
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments for the task's method. Raises `InputError` with what is missing or wrong."""
+        task = self.task
+        given = {name: control for name, control in self._taskControls().items() if self._isRelevant(name)}
+        for name, request in task.required.items():
+            if name in given and not given[name].value():
+                raise InputError(request)
+        settings = {setting.name: given[setting.name].text() for setting in task.settings() if setting.name in given}
+        inputs = {name: given[name].value() for name in task.inputs if name in given}
+        checked = {
+            name: value for record in records(settings, *task.records) for name, value in record.as_dict().items()
+        }
+        return {name: value for name, value in inputs.items() if value is not None} | {n: checked[n] for n in settings}
+
+    def inOwnWords(self, message: str) -> str:
+        """A message of the command line, with the form's labels in place of its options."""
+        labels = {"--" + name.replace("_", "-"): c.label.text for name, c in self._taskControls().items() if c.label}
+        message = re.sub(r" \(--[\w-]+\)", "", message)
+        return re.sub(r"--[\w-]+", lambda m: f"“{labels[m[0]].rstrip(':')}”" if m[0] in labels else m[0], message)
+
+    def load(self, *_: Any) -> None:
+        """Show what the parameter node holds, and the defaults for the rest."""
+        self._paused = True
+        parameters = self._parameterNode()
+        for control in self._controls():
+            if isinstance(control, SegmentChoice):
+                control.offerSegments(self.value(self._segmentsOf[control.name]))
+            control.load(parameters)
+        self.removeObservers(self._onParameters)
+        self.addObserver(parameters, vtk.vtkCommand.ModifiedEvent, self._onParameters)
+        self._paused = False
+        self.refresh()
+
+    def save(self) -> None:
+        """Store every value, defaults too, so that a later release repeats the same run."""
+        self._store(self._controls())
+
+    def refresh(self, *_: Any) -> None:
+        if self._paused:
+            return
+        self.removeObservers(self.refresh)
+        for name, source in self._segmentsOf.items():
+            control, node = self._inputs[name], self.value(source)
+            assert isinstance(control, SegmentChoice)
+            control.offerSegments(node)
+            for event in _SEGMENT_EVENTS if node and node.IsA("vtkMRMLSegmentationNode") else ():
+                if not self.hasObserver(node, getattr(slicer.vtkSegmentation, event), self.refresh):
+                    self.addObserver(node, getattr(slicer.vtkSegmentation, event), self.refresh)
+        for name, control in self._inputs.items():
+            visible = name in self.task.inputs and self._isRelevant(name)
+            (control or getattr(self._ui, name)).setVisible(visible)
+        shown = [control for name, control in self._taskControls().items() if self._isRelevant(name)]
+        for control in self._settings.values():
+            control.setVisible(control in shown)
+        for section, main in ((self._ui.settingsSection, True), (self._ui.advancedSection, False)):
+            section.visible = any(c in shown for (_, isMain), c in self._settings.items() if isMain == main)
+        self._changed()
+
+    def _inputControl(self, name: str) -> Any:
+        widget, label = getattr(self._ui, name), getattr(self._ui, name + "Label", None)
+        return SegmentChoice(name, widget, label) if name in self._segmentsOf else controlOf(name, widget, label)
+
+    def _addSetting(self, task: Task, setting: Setting) -> None:
+        key = setting, setting.name in task.main
+        if key in self._settings:
+            return
+        widget, label = widgetFor(setting), qt.QLabel(f"{setting.label}:")
+        # As rich text, a long tooltip wraps.
+        widget.toolTip = label.toolTip = f"<p>{html.escape(widget.toolTip)}</p>"
+        grid = (self._ui.settingsRows if key[1] else self._ui.advancedRows).layout()
+        row = grid.rowCount()
+        grid.addWidget(label, row, 0)
+        grid.addWidget(widget, row, 1)
+        grid.setColumnMinimumWidth(0, _LABEL_WIDTH)
+        grid.setColumnStretch(1, 1)
+        taken = any(control.name == setting.name for control in self._controls())
+        control = controlOf(f"{task.method}.{setting.name}" if taken else setting.name, widget, label)
+        assert control
+        self._settings[key] = control
+
+    def _controls(self) -> list[Control]:
+        return [self._chooser, *filter(None, self._inputs.values()), *self._settings.values()]
+
+    def _taskControls(self) -> dict[str, Control]:
+        task = self.task
+        inputs = {name: self._inputs[name] for name in task.inputs if self._inputs[name]}
+        return inputs | {
+            setting.name: self._settings[setting, setting.name in task.main] for setting in task.settings()
+        }
+
+    def _pause(self, *_: Any) -> None:
+        self._paused = True
+
+    def _onParameters(self, *_: Any) -> None:
+        if not self._paused:
+            self.load()
+
+    def _onEdit(self, control: Control) -> None:
+        if not self._paused:
+            self._store([control])
+            self.refresh()
+
+    def _store(self, controls: Sequence[Control]) -> None:
+        self._paused = True
+        for control in controls:
+            control.save(self._parameterNode())
+        self._paused = False

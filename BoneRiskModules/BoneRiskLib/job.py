@@ -1,0 +1,161 @@
+"""One piece of work, written once as a generator: scripts run it to its end, and forms a step at a time."""
+
+import inspect
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+import qt
+import slicer
+import vtk
+
+from bonerisk.errors import Cancelled
+from bonerisk.progress import Progress, silent
+from bonerisk.report.blocks import Column
+from bonerisk.settings import Settings
+from BoneRiskLib import packages, worker
+from BoneRiskLib.child import removeSessionFolder, sessionFolder
+from BoneRiskLib.scene import Node
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+POLL_MILLISECONDS = 15
+
+_running: set["Job"] = set()
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a command returned, and the folder of its files."""
+
+    folder: Path
+    rows: Sequence[dict[str, Any]] = ()
+    summary: dict[str, Any] = field(default_factory=dict)
+    columns: Sequence[Column] = ()
+    failures: Sequence[Sequence[str]] = ()
+
+
+def blocking(steps: Callable[..., Steps[T]]) -> Callable[..., T]:
+    """Turn a generator method `(self, job, ...)` into an ordinary method `(self, ...)`."""
+
+    @wraps(steps)
+    def method(self: Any, *arguments: Any, **keywords: Any) -> T:
+        return Job(getattr(self, steps.__name__), *arguments, **keywords).wait()
+
+    owner, _job, *others = inspect.signature(steps).parameters.values()
+    method.__signature__ = inspect.Signature([owner, *others])  # type: ignore[attr-defined]
+    return method
+
+
+def stopEverything() -> None:
+    """Leave no process or file behind when Slicer quits."""
+    for job in list(_running):
+        job.cancel()
+    worker.stopIdle()
+    removeSessionFolder()
+
+
+class Job:
+    """A call of a `blocking` method. If it fails or is cancelled, its nodes, files and process go with it.
+
+    It is cancelled too when the scene closes, or a node among its arguments is deleted.
+    """
+
+    def __init__(self, method: Any, /, *arguments: Any, **keywords: Any) -> None:
+        self.progress: Progress = silent
+        self.result: Any = None
+        self.addedNodes: list[Node] = []
+        self._steps = self.call(method, *arguments, **keywords)
+        given = (*arguments, *keywords.values())
+        self._inputs = [node for node in given if isinstance(node, slicer.vtkMRMLNode) and node.GetScene()]
+        self._stopReason = ""
+        self.folder = Path(tempfile.mkdtemp(dir=sessionFolder()))
+        self._closing = slicer.mrmlScene.AddObserver(
+            slicer.mrmlScene.StartCloseEvent, lambda *_: self.cancel("Cancelled, since the scene was closed.")
+        )
+        _running.add(self)
+
+    def call(self, method: Any, /, *arguments: Any, **keywords: Any) -> Steps[Any]:
+        """The steps of a `blocking` method, as part of this job."""
+        return method.__wrapped__(method.__self__, self, *arguments, **keywords)
+
+    def run(self, *arguments: str | Path, settings: Sequence[Settings] = (), out: Path | None = None) -> Steps[Output]:
+        """Run a `bonerisk` command. Without `out`, its files last as long as this job."""
+        if not packages.areInstalled():
+            packages.askToInstall()
+            yield from packages.install(self.progress)
+        events = self.newPath("events.jsonl")
+        out = out.resolve() if out else events.with_name("out")
+        words = [str(word.resolve() if isinstance(word, Path) else word) for word in arguments]
+        words += [option for record in settings for option in record.as_options()]
+        self.progress(0, "Starting")
+        results = yield from worker.run([*words, f"--out={out}"], events, self.progress)
+        self.progress(1, "Loading the results")
+        columns = [Column(**column) for column in results.pop("columns", ())]
+        return Output(out, columns=columns, **results)
+
+    def newPath(self, name: str) -> Path:
+        """A place for a temporary file. Commands name a subject after its file, so `name` is kept."""
+        return Path(tempfile.mkdtemp(dir=self.folder)) / name
+
+    def advance(self) -> bool:
+        """Take a step, and return whether the work is done. Raises the work's error, or `Cancelled`."""
+        if self in _running and not all(node.GetScene() for node in self._inputs):
+            self.cancel("Cancelled, since an input was deleted.")
+        if self._stopReason:
+            self.cancel(self._stopReason)
+            raise Cancelled(self._stopReason)
+        try:
+            self._step()
+        except StopIteration as end:
+            self.result = end.value
+            self._end()
+            return True
+        except BaseException:
+            self.cancel()
+            raise
+        return False
+
+    def wait(self) -> Any:
+        try:
+            while not self.advance():
+                slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)
+                time.sleep(POLL_MILLISECONDS / 3000)
+        finally:
+            self.cancel()
+        return self.result
+
+    def cancel(self, reason: str = "Cancelled.") -> None:
+        if self not in _running:
+            return
+        self._stopReason = reason
+        # A step that shows a dialog lets events in, and cannot be closed from inside itself.
+        if inspect.getgeneratorstate(self._steps) == inspect.GEN_RUNNING:
+            return
+        self._steps.close()
+        for node in reversed(self.addedNodes):
+            if node.GetScene():
+                slicer.mrmlScene.RemoveNode(node)
+        self._end()
+
+    def _step(self) -> None:
+        @vtk.calldata_type(vtk.VTK_OBJECT)
+        def remember(_scene: Any, _event: str, node: Node) -> None:
+            if not node.GetSingletonTag():
+                self.addedNodes.append(node)
+
+        adding = slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeAddedEvent, remember)
+        try:
+            next(self._steps)
+        finally:
+            slicer.mrmlScene.RemoveObserver(adding)
+
+    def _end(self) -> None:
+        _running.discard(self)
+        slicer.mrmlScene.RemoveObserver(self._closing)
+        shutil.rmtree(self.folder, ignore_errors=True)

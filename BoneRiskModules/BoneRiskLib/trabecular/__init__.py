@@ -1,0 +1,1 @@
+"""The Trabecular Segment module's logic and form."""

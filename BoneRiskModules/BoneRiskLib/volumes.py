@@ -1,0 +1,192 @@
+"""Volume nodes as images and back, where they are in the world and with what is known of their values."""
+
+import json
+from dataclasses import asdict, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util import numpy_support
+
+from bonerisk.errors import InputError
+from bonerisk.image import Calibration, Image
+from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, requireNode, sourceFile
+
+# JSON that scenes store: `unit`, `calibration`, `acquisition`, and `placeholder`, the spacing that stands in for an
+# unknown one. The size counts as known as soon as the user sets another.
+FACTS = "BoneRisk.Facts"
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+
+
+def imageOf(volumeNode: Node) -> Image:
+    """The node under its parent transforms. It shares the node's voxels, unless it is sheared or warped."""
+    requireNode(volumeNode, "vtkMRMLScalarVolumeNode", "a volume node")
+    if not volumeNode.GetImageData() or not volumeNode.GetImageData().GetPointData().GetScalars():
+        raise InputError(f"{volumeNode.GetName()} holds no image.")
+    voxels, parent = _greyValues(volumeNode), volumeNode.GetParentTransformNode()
+    ijkToRas = matrixFrom(volumeNode.GetIJKToRASMatrix)
+    linear = not parent or parent.IsTransformToWorldLinear()
+    toWorld = matrixFrom(parent.GetMatrixTransformToWorld) if parent and linear else np.eye(4)
+    image = withAffine(Image(voxels, (1, 1, 1), **_facts(volumeNode)), RAS_LPS @ toWorld @ ijkToRas)
+    if linear and (len(voxels) == 1 or np.allclose(image.direction.T @ image.direction, np.eye(3), atol=1e-4)):
+        return image
+    grid = _squareGrid(image, None if linear else parent)
+    low, high = voxels.min(), voxels.max()
+    labels = volumeNode.IsA("vtkMRMLLabelMapVolumeNode") or ((voxels == low) | (voxels == high)).all()
+    return replace(grid, voxels=resampled(vtkImageOf(voxels), ijkToRas, parent, grid, labels, low))
+
+
+def withAffine(image: Image, affine: np.ndarray) -> Image:
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    return replace(image, spacing=tuple(spacing), origin=tuple(affine[:3, 3]), direction=affine[:3, :3] / spacing)
+
+
+def vtkImageOf(voxels: np.ndarray) -> Any:
+    """An image of unit spacing that holds on to the array."""
+    # Slicer's filters do not take 64-bit integers.
+    dtype = {"b1": np.uint8, "i8": np.float64, "u8": np.float64}.get(voxels.dtype.str[1:], voxels.dtype)
+    data = vtk.vtkImageData()
+    data.SetDimensions(voxels.shape[::-1])
+    data.GetPointData().SetScalars(numpy_support.numpy_to_vtk(np.ascontiguousarray(voxels, dtype).reshape(-1)))
+    return data
+
+
+def resampled(data: Any, ijkToRas: np.ndarray, parent: Node | None, like: Image, nearest: bool, fill: float) -> Any:
+    """The voxels of a vtkImageData of unit spacing, under any parent transform, on the grid of `like`."""
+    transform = vtk.vtkGeneralTransform()
+    transform.PostMultiply()
+    transform.Concatenate((RAS_LPS @ like.affine).ravel())
+    if parent and parent.IsTransformToWorldLinear():
+        transform.Concatenate(matrixFrom(parent.GetMatrixTransformFromWorld).ravel())
+    elif parent:
+        fromWorld = vtk.vtkGeneralTransform()
+        parent.GetTransformFromWorld(fromWorld)
+        transform.Concatenate(fromWorld)
+    transform.Concatenate(np.linalg.inv(ijkToRas).ravel())
+    # The filter is many times faster when it is told that the transform is linear.
+    plain = vtk.vtkTransform()
+    isLinear = slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(transform, plain)
+    reslice = vtk.vtkImageReslice()
+    reslice.SetInputData(data)
+    reslice.SetResliceTransform(plain if isLinear else transform)
+    reslice.SetInterpolationMode(vtk.VTK_RESLICE_NEAREST if nearest else vtk.VTK_RESLICE_LINEAR)
+    reslice.SetBackgroundLevel(float(fill))
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent([end for length in like.shape[::-1] for end in (0, length - 1)])
+    reslice.Update()
+    return numpy_support.vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars()).reshape(like.shape)
+
+
+def addVolume(image: Image, name: str) -> Node:
+    node = addNode("vtkMRMLScalarVolumeNode", name)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_LPS @ image.affine))
+    node.SetAndObserveImageData(vtkImageOf(image.voxels))
+    facts = {
+        "unit": image.unit,
+        "calibration": asdict(image.calibration) if image.calibration else None,
+        "acquisition": dict(image.acquisition),
+        "placeholder": None if image.has_spacing else image.spacing,
+    }
+    node.SetAttribute(FACTS, json.dumps(facts, default=float))
+    node.CreateDefaultDisplayNodes()
+    return node
+
+
+def addMap(image: Image, name: str, legend: str, diverging: bool = False) -> Node:
+    """A volume to lay over a scan: in colour, with a legend, and clear where it is undefined.
+
+    That is NaN, or 0 in a map that has no NaN. A `diverging` map runs from blue through 0 to red.
+    """
+    voxels = image.voxels
+    sample = voxels.reshape(-1)[:: max(1, voxels.size // 2**20) | 1]
+    known = sample[np.isfinite(sample) if np.isnan(sample).any() else sample != 0]
+    low, high = np.percentile(known, [0.5, 99.5]).tolist() if known.size else (0.0, 1.0)
+    if diverging:
+        low, high = -max(-low, high), max(-low, high)
+    elif image.unit == "mm":
+        low = 0.0
+    node = addVolume(image, name)
+    display = node.GetDisplayNode()
+    display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{'DivergingBlueRed' if diverging else 'Viridis'}.txt")
+    display.SetAutoWindowLevel(False)
+    display.SetWindowLevelMinMax(low, high if high > low else low + 1)
+    display.SetInterpolate(False)
+    zeroIsClear = known.size and known.min() > 0
+    display.SetThreshold(1e-9 if zeroIsClear else -1e30, 1e30)
+    display.SetApplyThreshold(True)
+    colorLegend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
+    colorLegend.SetTitleText(legend)
+    colorLegend.SetLabelFormat("%.3g")
+    return node
+
+
+def mapTitle(mapNode: Node) -> str:
+    legend = slicer.modules.colors.logic().GetColorLegendDisplayNode(mapNode)
+    return legend.GetTitleText() if legend else mapNode.GetName()
+
+
+def showVolumes(background: Node, overlay: Node | None = None) -> None:
+    """Show a volume in the slice views, with a map over it or none."""
+    shown = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
+    if not shown:
+        return
+    isNew = shown.GetBackgroundVolumeID() != background.GetID()
+    slicer.util.setSliceViewerLayers(background=background, foreground=overlay, foregroundOpacity=0.8, fit=isNew)
+
+
+def _greyValues(volumeNode: Node) -> np.ndarray:
+    data = volumeNode.GetImageData()
+    values = numpy_support.vtk_to_numpy(data.GetPointData().GetScalars()).reshape(*data.GetDimensions()[::-1], -1)
+    colors = values[..., :3] if values.shape[-1] > 2 else values[..., :1]
+    # JPEG leaves the colours of a grey picture a little apart.
+    if colors.shape[-1] > 1 and np.mean(colors.max(-1) - colors.min(-1) > 8) > 0.01:
+        raise InputError(f"{volumeNode.GetName()} is in colour. Give the grey original.")
+    return values[..., 1 if values.shape[-1] > 2 else 0]
+
+
+def _facts(volumeNode: Node) -> dict[str, Any]:
+    if not volumeNode.GetAttribute(FACTS) and (found := _factsOfSource(volumeNode)):
+        # Kept, since saving the scene hides where the volume came from.
+        volumeNode.SetAttribute(FACTS, json.dumps(found, default=float))
+    facts = json.loads(volumeNode.GetAttribute(FACTS) or "{}")
+    units, placeholder = volumeNode.GetVoxelValueUnits(), facts.get("placeholder")
+    return {
+        "unit": "hu" if units and units.GetCodeValue() == "[hnsf'U]" else facts.get("unit", "grey"),
+        "calibration": Calibration(**facts["calibration"]) if facts.get("calibration") else None,
+        "acquisition": facts.get("acquisition", {}),
+        "has_spacing": not (placeholder and np.allclose(placeholder, volumeNode.GetSpacing())),
+    }
+
+
+def _factsOfSource(volumeNode: Node) -> dict[str, Any]:
+    """What Slicer's own loader drops, or makes up: it gives a picture 1 mm pixels, or its size in print."""
+    path = sourceFile(volumeNode)
+    if path and path.suffix.lower() in _PICTURES:
+        import SimpleITK as sitk
+
+        reader = sitk.ImageFileReader()
+        reader.SetFileName(str(path))
+        try:
+            reader.ReadImageInformation()
+        except RuntimeError:
+            return {"placeholder": (1, 1, 1)}
+        return {"placeholder": (*reader.GetSpacing(), 1)[:3]}
+    return {}
+
+
+def _squareGrid(image: Image, warp: Node | None) -> Image:
+    """A grid with perpendicular axes that holds all of the image. Its slices stay parallel to the image's."""
+    axes, triangle = np.linalg.qr(image.affine[:3, :3])
+    axes, spacing = axes * np.sign(triangle.diagonal()), np.abs(triangle.diagonal())
+    points = image.points(list(product(*[np.linspace(0, length - 1, 9) for length in image.shape])))
+    if warp:
+        toWorld = vtk.vtkGeneralTransform()
+        warp.GetTransformToWorld(toWorld)
+        points = flipped([toWorld.TransformPoint(point) for point in flipped(points)])
+    low, high = (points @ axes).min(axis=0), (points @ axes).max(axis=0)
+    shape = np.ceil((high - low) / spacing - 1e-3).astype(int)[::-1] + 1
+    voxels = np.broadcast_to(False, shape)
+    return replace(image, voxels=voxels, spacing=tuple(spacing), origin=tuple(axes @ low), direction=axes)

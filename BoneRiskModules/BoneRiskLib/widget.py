@@ -1,0 +1,254 @@
+"""The frame that the four forms share: example, task, inputs, settings, Apply, results."""
+
+import html
+import logging
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import qt
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
+
+from bonerisk.errors import BoneRiskError, Cancelled, reason
+from bonerisk.report.blocks import shown
+from bonerisk.study.settings import StudySettings
+from BoneRiskLib import worker
+from BoneRiskLib.controls import Choice
+from BoneRiskLib.form import Form, Task
+from BoneRiskLib.job import POLL_MILLISECONDS, Job
+from BoneRiskLib.logic import AnalysisLogic, Result
+from BoneRiskLib.scene import Node, openReport
+from BoneRiskLib.volumes import mapTitle, showVolumes
+
+_MOST_ROWS = 4
+_MOST_NOTES = 5
+
+
+def cohortTask(title: str, method: str, *, inputs: Sequence[str] = (), **task: Any) -> Task:
+    """A task on the frame's own `cohort` table and `out` folder, and any other `inputs`."""
+    task["required"] = {"cohort": "Choose a cohort table.", **task.get("required", {})}
+    task["records"] = [*task.get("records", ()), StudySettings]
+    return Task(title=title, method=method, inputs=["cohort", *inputs, "out"], **task)
+
+
+class AnalysisWidget(ScriptedLoadableModuleWidget):
+    """Base of the forms. A module's own .ui file holds only its inputs.
+
+    The frame has three more that any task can name: `cohort`, `model` and `out`.
+    """
+
+    logicClass: ClassVar[type[AnalysisLogic]]
+    tasks: ClassVar[Sequence[Task]]
+    segmentsOf: ClassVar[Sequence[tuple[str, str]]] = ()
+
+    def setup(self) -> None:
+        super().setup()
+        self.logic: Any = self.logicClass()
+        self.job: Job | None = None
+        self.result: Result | None = None
+        self._then: Callable[[Any], None] = self.showResult
+        frame = slicer.util.loadUI(self.resourcePath("UI/BoneRiskFrame.ui"))
+        self.layout.addWidget(frame)
+        inputs = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
+        slicer.util.childWidgetVariables(frame).ownInputs.layout().addWidget(inputs)
+        self.ui = ui = slicer.util.childWidgetVariables(frame)
+        for name in ("cohort", "model", "out"):
+            getattr(ui, name).visible = getattr(ui, name + "Label").visible = False
+        self._maps = Choice("shownMap", ui.shownMap)
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self._advance)
+        ui.exampleButton.connect("clicked()", self.onExample)
+        ui.applyButton.connect("clicked()", self.onApply)
+        ui.cancelButton.connect("clicked()", self.onCancel)
+        ui.reportButton.connect("clicked()", lambda: openReport(self._stored("resultReport")))
+        ui.folderButton.connect("clicked()", self._openFolder)
+        ui.shownMap.connect("currentIndexChanged(int)", lambda _index: self._showMap())
+        self.form = Form(
+            ui, self.tasks, dict(self.segmentsOf), self.logic.getParameterNode, self.isRelevant, self._update
+        )
+        self.setupInputs()
+        self.form.load()
+
+    def enter(self) -> None:
+        worker.warmUp()
+        self._update()
+
+    def cleanup(self) -> None:
+        self.onCancel()
+        self.form.removeObservers()
+
+    def setupInputs(self) -> None:
+        """Connect the module's own buttons."""
+
+    def isRelevant(self, _name: str) -> bool:
+        """Whether an input or a setting applies, given the others. If not, it is hidden and not passed on."""
+        return True
+
+    def onFormChanged(self) -> None:
+        """Called after each edit, and when a scene is loaded."""
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments for the task's method. An `InputError` disables Apply, and is shown as the reason."""
+        return self.form.keywords()
+
+    def showResult(self, result: Result) -> None:
+        """Bring a finished task's nodes into the views."""
+        self._showMap()
+        if result.chartNode:
+            slicer.modules.plots.logic().ShowChartInLayout(result.chartNode)
+        if result.modelPath and any("model" in task.inputs for task in self.tasks):
+            self.form.setValues(model=result.modelPath)
+
+    def showExample(self, inputs: Mapping[str, Any]) -> None:
+        self.form.setValues(**inputs)
+        if "volumeNode" in inputs:
+            showVolumes(inputs["volumeNode"])
+
+    def onExample(self) -> None:
+        self.start(self.logic.loadExample, then=self.showExample)
+
+    def onApply(self) -> None:
+        task, keywords = self.form.task, self.keywords()
+        if task.appends and (table := self._stored(f"{task.method}.table")):
+            keywords["tableNode"] = table
+        self.form.save()
+        self.start(getattr(self.logic, task.method), then=partial(self._onResult, task), **keywords)
+
+    def onCancel(self) -> None:
+        if self.job:
+            self.job.cancel()
+            self._timer.start(0)
+
+    def start(self, method: Any, /, *arguments: Any, then: Callable[[Any], None], **keywords: Any) -> None:
+        """Run a logic method while the window stays alive, and pass what it returns to `then`."""
+        if self.job:
+            return
+        self.job, self._then = Job(method, *arguments, **keywords), then
+        self.job.progress = self._showProgress
+        self._showProgress(0, "Starting")
+        self._update()
+        self._timer.start(0)
+
+    def showError(self, error: Exception) -> None:
+        """The one place that tells the user of a failure."""
+        message = self.form.inOwnWords(reason(error))
+        details = getattr(error, "details", "")
+        if not isinstance(error, BoneRiskError):
+            details = "".join(traceback.format_exception(error))
+        if details:
+            logging.info(details)
+        # A message box would take a subject such as <b> for markup.
+        text = "<p>" + html.escape(message).replace("\n", "<br>") + "</p>" if "<" in message else message
+        slicer.util.errorDisplay(text, "BoneRisk", **({"detailedText": details} if details else {}))
+        self.ui.statusLabel.text = message
+        self.ui.statusLabel.visible = True
+
+    def _advance(self) -> None:
+        if not (job := self.job):
+            return
+        try:
+            if not job.advance():
+                self._timer.start(POLL_MILLISECONDS)
+                return
+            self.job = None
+            self._then(job.result)
+            self._update()
+        except Cancelled as cancelled:
+            self.job = None
+            self._update(str(cancelled))
+        except Exception as error:
+            self.job = None
+            self._update()
+            self.showError(error)
+
+    def _showProgress(self, fraction: float, message: str) -> None:
+        self.ui.progressBar.value = round(100 * fraction)
+        self.ui.statusLabel.text = message
+
+    def _onResult(self, task: Task, result: Result) -> None:
+        self.result = result
+        if earlier := self._stored("resultSegments"):
+            # It would hide the new one. One that is an input stays in view.
+            earlier.SetDisplayVisibility(not result.segmentationNode or earlier in self.form.nodes())
+        parameters = self.logic.getParameterNode()
+        with slicer.util.NodeModify(parameters):
+            parameters.SetNodeReferenceID("resultTable", result.tableNode.GetID())
+            parameters.SetNodeReferenceID("resultReport", result.reportNode.GetID())
+            for role, node in (("resultVolume", result.volumeNode), ("resultSegments", result.segmentationNode)):
+                parameters.SetNodeReferenceID(role, node.GetID() if node else None)
+            parameters.RemoveNodeReferenceIDs("resultMaps")
+            for node in result.maps.values():
+                parameters.AddNodeReferenceID("resultMaps", node.GetID())
+            parameters.SetParameter("resultText", self.form.inOwnWords(_overview(result)))
+            parameters.SetParameter("resultFolder", str(result.folder or ""))
+            if task.appends:
+                parameters.SetNodeReferenceID(f"{task.method}.table", result.tableNode.GetID())
+        self.showResult(result)
+
+    def _update(self, notice: str = "") -> None:
+        ui, obstacle = self.ui, ""
+        try:
+            self.keywords()
+        except BoneRiskError as error:
+            obstacle = self.form.inOwnWords(str(error))
+        ui.applyButton.enabled = not (self.job or obstacle)
+        ui.applyButton.toolTip = "Wait for the job, or cancel it." if self.job else obstacle or self.form.task.title
+        ui.exampleButton.enabled = not self.job
+        ui.progressRow.visible = bool(self.job)
+        if not self.job:
+            ui.statusLabel.text = notice or obstacle
+        ui.statusLabel.visible = bool(ui.statusLabel.text)
+        parameters, table = self.logic.getParameterNode(), self._stored("resultTable")
+        ui.resultsSection.visible = bool(table)
+        ui.resultLabel.text = parameters.GetParameter("resultText")
+        if ui.resultTable.mrmlTableNode() != table:
+            ui.resultTable.setMRMLTableNode(table)
+        ui.reportButton.enabled = bool(self._stored("resultReport"))
+        ui.folderButton.visible = bool(parameters.GetParameter("resultFolder"))
+        self._offerMaps(parameters)
+        self.onFormChanged()
+
+    def _offerMaps(self, parameters: Node) -> None:
+        count = parameters.GetNumberOfNodeReferences("resultMaps")
+        maps = filter(None, (parameters.GetNthNodeReference("resultMaps", index) for index in range(count)))
+        self._maps.offer({"": "None"} | {node.GetID(): mapTitle(node) for node in maps})
+        self.ui.mapRow.visible = self.ui.shownMap.count > 1
+
+    def _showMap(self) -> None:
+        overlay = slicer.mrmlScene.GetNodeByID(self._maps.text())
+        if volume := self._stored("resultVolume"):
+            showVolumes(volume, overlay)
+        if (segments := self._stored("resultSegments")) and segments.GetDisplayNode():
+            segments.GetDisplayNode().SetVisibility2DFill(not overlay)
+
+    def _stored(self, role: str) -> Node | None:
+        return self.logic.getParameterNode().GetNodeReference(role)
+
+    def _openFolder(self) -> None:
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self.logic.getParameterNode().GetParameter("resultFolder")))
+
+
+def _overview(result: Result) -> str:
+    """The headline, the main figures of a few rows, and what the user must not miss, as rich text."""
+    escape, rows, parts = html.escape, result.rows, []
+    if headline := result.summary.get("headline"):
+        parts.append(f"<p><b>{escape(headline)}</b></p>")
+    if len(rows) <= _MOST_ROWS:
+        key = next((k for k in ("side", "level", "method", "subject") if len({row.get(k) for row in rows}) > 1), None)
+        lines = [["", *(escape(str(row.get(key) or "")) for row in rows)]] if key else []
+        lines += [
+            [escape(column.heading), *(f"<b>{escape(shown(row.get(column.name)))}</b>" for row in rows)]
+            for column in result.columns
+            if column.headline and any(row.get(column.name) is not None for row in rows)
+        ]
+        cells = "".join("<tr>" + "".join(f"<td>{cell}&nbsp;&nbsp;</td>" for cell in line) + "</tr>" for line in lines)
+        parts.append(f"<table>{cells}</table>" if lines else "")
+    notes = [*result.summary.get("notes", ())]
+    if result.failures:
+        notes.insert(0, f"{len(result.failures):,} could not be analysed. The table's error column says why.")
+    if result.modelPath:
+        notes.append(f"The model is saved as {result.modelPath}.")
+    return "".join([*parts, *(f"<p>{escape(note)}</p>" for note in notes[:_MOST_NOTES])])

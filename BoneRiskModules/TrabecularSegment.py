@@ -1,0 +1,27 @@
+"""The Trabecular Segment module: from a CT volume to bone structure."""
+
+from typing import Any
+
+from BoneRiskLib.module import AnalysisModule, AnalysisTest
+from BoneRiskLib.trabecular.logic import TrabecularSegmentLogic
+from BoneRiskLib.trabecular.widget import TrabecularSegmentWidget
+
+__all__ = ["TrabecularSegment", "TrabecularSegmentLogic", "TrabecularSegmentTest", "TrabecularSegmentWidget"]
+
+
+class TrabecularSegment(AnalysisModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(
+            parent,
+            title="Trabecular Segment",
+            summary="Segments trabecular bone in micro-CT, HR-pQCT or clinical CT, and measures its structure.",
+            paper="Klintström et al. (2017).",
+        )
+
+
+class TrabecularSegmentTest(AnalysisTest):
+    def test_example_is_measured_and_measured_again(self) -> None:
+        first = self.applyToExample(task="measure")
+        self.assertTrue(0.05 < first.rows[0]["bv_tv"] < 0.5)
+        again = self.widget.logic.measureSegment(first.segmentationNode)
+        self.assertAlmostEqual(again.rows[0]["bv_tv"], first.rows[0]["bv_tv"], places=3)

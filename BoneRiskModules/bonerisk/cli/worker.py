@@ -1,0 +1,69 @@
+"""The process that runs commands for Slicer, and stays to spare the next one its imports.
+
+Each line of standard input is a request: `arguments` for the command line, and an `events` file. That file gets
+a line of JSON for each report of progress, then one with the `results` or the `error`.
+"""
+
+import json
+import multiprocessing
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TextIO
+
+import psutil
+
+from bonerisk import cli
+from bonerisk.errors import BoneRiskError, reason
+from bonerisk.io.records import plain
+from bonerisk.study.run import Results
+from bonerisk.study.workers import exit_with
+
+_SECONDS_BETWEEN_REPORTS = 0.05
+
+
+def serve(parent: int) -> None:
+    """Answer requests until standard input closes or `parent` is gone."""
+    exit_with(parent)
+    _bypass_launcher()
+    import_module("SimpleITK")
+    for line in sys.stdin:
+        request = json.loads(line)
+        with Path(request["events"]).open("a", encoding="ascii", buffering=1) as events:
+            _send(events, _answer(request["arguments"], events))
+
+
+def _answer(arguments: Sequence[str], events: TextIO) -> dict[str, Any]:
+    last_time, last_message = 0.0, ""
+
+    def progress(fraction: float, message: str) -> None:
+        nonlocal last_time, last_message
+        if message != last_message or time.monotonic() - last_time > _SECONDS_BETWEEN_REPORTS:
+            last_time, last_message = time.monotonic(), message
+            _send(events, {"fraction": fraction, "message": message})
+
+    try:
+        results = cli.run(arguments, progress)
+    except Exception as error:
+        return {"error": reason(error), "details": "" if isinstance(error, BoneRiskError) else traceback.format_exc()}
+    if not isinstance(results, Results):
+        return {"results": {}}
+    columns = [asdict(column) for column in results.columns]
+    return {
+        "results": {"rows": results.rows, "summary": results.summary, "columns": columns, "failures": results.failures}
+    }
+
+
+def _send(events: TextIO, event: dict[str, Any]) -> None:
+    events.write(json.dumps(plain(event)) + "\n")
+
+
+def _bypass_launcher() -> None:
+    """PythonSlicer only launches Python, and drops the pipes that a pool's processes must inherit."""
+    if Path(sys.executable).stem == "PythonSlicer":
+        sys.executable = psutil.Process().exe()
+        multiprocessing.set_executable(sys.executable)
