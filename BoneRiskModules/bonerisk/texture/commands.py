@@ -1,0 +1,232 @@
+"""What `texture measure`, `train` and `score` do, on paths."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from bonerisk.cohort import Cohort, Scan
+from bonerisk.errors import InputError
+from bonerisk.io import ReadSettings, gather_cohort, read_cohort
+from bonerisk.io.records import Row
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.settings import describe
+from bonerisk.study import overview
+from bonerisk.study.outcome import Finished
+from bonerisk.study.run import Results, Run, failures_of
+from bonerisk.study.settings import StudySettings
+from bonerisk.texture.columns import COLUMNS
+from bonerisk.texture.features import METHOD_VERSION
+from bonerisk.texture.scans import FIELDS, Recipe, describe_scan, measure_scan, settle_scale
+from bonerisk.texture.sections import fit_section, scale_rows, scale_section
+from bonerisk.texture.settings import (
+    CacheSettings,
+    FeatureSettings,
+    RegionSettings,
+    TextureScoreSettings,
+    TextureSettings,
+    TextureTrainSettings,
+)
+
+_TITLES = {"ensemble": "the ensemble", "cui": "Cui et al.'s pipeline", "kavya": "Kavya and Joshi's pipeline"}
+
+
+def measure_images(
+    inputs: Sequence[Path] | None,
+    table: Path | None = None,
+    region: Path | str | None = None,
+    settings: TextureSettings | None = None,
+    reading: ReadSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    settings, reading = settings or TextureSettings(), reading or ReadSettings()
+    cohort = _gather(inputs, table, region)
+    with Run("texture measure", cohort.sources, [settings, reading], study, progress) as run:
+        if len(cohort.scans) > 1 and not settings.in_pixels:
+            settings = settle_scale(settings, cohort.scans, reading, portion(progress, 0, 0.05))
+        work = partial(measure_scan, settings=settings, reading=reading)
+        key = (METHOD_VERSION, settings.as_dict(), reading.as_dict())
+        finished = run.each(work, cohort.scans, key=key, progress=portion(progress, 0.05, 0.95))
+        size = next((row["pixel_size_mm"] for item in finished for row in item.rows if "fd_mode" in row), None)
+        summary = {"scales": scale_rows(settings.scales, size), "sod_line": settings.sod_line}
+        return run.finish_scans("Radiograph texture", finished, COLUMNS, summary=summary)
+
+
+def train_model(
+    table: Path,
+    region: Path | str | None = None,
+    settings: TextureTrainSettings | None = None,
+    reading: ReadSettings | None = None,
+    study: StudySettings | None = None,
+    cache: CacheSettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    from bonerisk.learning.finishing import finish_training
+    from bonerisk.learning.training import check_trainable, train
+    from bonerisk.texture.pipelines import make_scorer
+
+    settings, reading = settings or TextureTrainSettings(), reading or ReadSettings()
+    cohort = _with_region(
+        read_cohort(table, labelled=True, classes=settings.classes, covariates=settings.covariates), region
+    )
+    check_trainable(cohort.scans, cohort.classes, settings)
+    with Run("texture train", cohort.sources, [settings, reading], study, progress) as run:
+        features = _part(FeatureSettings, settings)
+        if not settings.in_pixels:
+            features = settle_scale(features, cohort.scans, reading, portion(progress, 0, 0.03))
+        recipe = Recipe(settings.pipelines, settings.search_scales, features, _part(RegionSettings, settings), reading)
+        share = 0.9 if settings.pipelines == ("ensemble",) else 0.2
+        found = _Described.of(run, cohort.scans, recipe, portion(progress, 0.03, share), _cache_folder(cache))
+
+        starts = np.cumsum([0, *map(len, found.names.values())]).tolist()
+        scorers = {p: make_scorer(p, found.names[p], settings, at) for p, at in zip(found.names, starts, strict=False)}
+        training = train(
+            scorers.pop(settings.pipeline),
+            found.features,
+            found.scans,
+            cohort.classes,
+            settings,
+            rivals=dict(scorers),
+            extras={"pipeline": settings.pipeline, "search_scales": settings.search_scales, **features.as_dict()},
+            progress=portion(progress, share, 0.95),
+        )
+        fits: dict[str, Any] = {
+            f"{cohort.classes[pair.higher]} against {cohort.classes[pair.lower]}": pair.scorer
+            for pair in training.model.pairs
+        }
+        tables = {name: scorer.tables() for name, scorer in fits.items()}
+        return finish_training(
+            run,
+            f"Radiograph texture: {_TITLES[settings.pipeline]}",
+            training,
+            sections=[
+                *(fit_section(f"What the model learnt: {name}", of_pair) for name, of_pair in tables.items()),
+                scale_section(features.scales, features.pixel_size),
+                *overview.contact_sheet(found.finished, [column for column in COLUMNS if column.headline]),
+            ],
+            notes=found.notes,
+            summary={"pipeline": settings.pipeline, "pixel_size_mm": features.pixel_size, "fitted": tables},
+            files={"features.csv": found.rows()},
+            failures=found.failures,
+        )
+
+
+def score_images(
+    inputs: Sequence[Path] | None,
+    model_file: Path,
+    table: Path | None = None,
+    region: Path | str | None = None,
+    settings: TextureScoreSettings | None = None,
+    reading: ReadSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    import bonerisk.texture.pipelines  # noqa: F401
+    from bonerisk.learning.finishing import finish_scoring
+    from bonerisk.learning.model import load_model
+    from bonerisk.learning.scoring import covariate_values, score
+
+    settings, reading = settings or TextureScoreSettings(), reading or ReadSettings()
+    model = load_model(model_file, "texture")
+    covariates = [covariate.name for covariate in model.covariates if covariate.name not in settings.given]
+    cohort = _gather(inputs, table, region, classes=settings.classes, covariates=covariates)
+    covariate_values(model, cohort.scans, settings)
+    extras = dict(model.extras)
+    pipeline, search_scales = extras.pop("pipeline"), extras.pop("search_scales")
+    features = FeatureSettings(**extras)
+    recipe = Recipe((pipeline,), search_scales, features, _part(RegionSettings, settings), reading, for_model=True)
+    with Run("texture score", [*cohort.sources, model_file], [settings, reading], study, progress) as run:
+        found = _Described.of(run, cohort.scans, recipe, portion(progress, 0, 0.95))
+        pictures = (
+            found.finished[0].sections if len(found.finished) == 1 else overview.contact_sheet(found.finished, [])
+        )
+        return finish_scoring(
+            run,
+            "Radiograph texture score",
+            score(model, found.features, found.scans, cohort.classes, settings),
+            sections=pictures,
+            notes=found.notes,
+            summary={"pipeline": pipeline, "pixel_size_mm": features.pixel_size},
+            failures=found.failures,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Described:
+    """A row of `features` for each of `scans`, which are one per region. `names` are the columns, by pipeline."""
+
+    finished: Sequence[Finished]
+    scans: Sequence[Scan]
+    features: np.ndarray
+    names: dict[Any, list[str]]
+    failures: Sequence[tuple[str, str]]
+
+    @classmethod
+    def of(cls, run: Run, scans: Sequence[Scan], recipe: Recipe, progress: Progress, cache: Path | None = None) -> Self:
+        # Labels and covariates have no bearing on features, so editing them must not empty the cache.
+        bare = [
+            replace(scan, fields={name: scan.fields[name] for name in FIELDS if name in scan.fields}) for scan in scans
+        ]
+        key = (METHOD_VERSION, asdict(recipe))
+        done = run.each(partial(describe_scan, recipe=recipe), bare, progress=progress, key=key, cache=cache)
+        finished = [replace(item, scan=scan) for item, scan in zip(done, scans, strict=True)]
+        regions, failures = [], list(failures_of(finished))
+        for item in finished:
+            for row in item.rows:
+                scan = replace(
+                    item.scan, fields={**item.scan.fields, **({"level": row["level"]} if "level" in row else {})}
+                )
+                if row.get("error"):
+                    failures.append((scan.title, row["error"]))
+                else:
+                    regions.append(scan)
+        good = [item for item in finished if not item.error]
+        names = {pipeline: good[0].array(pipeline).astype(str).tolist() for pipeline in recipe.pipelines}
+        return cls(finished, regions, np.vstack([item.array("features") for item in good]), names, failures)
+
+    @property
+    def notes(self) -> list[str]:
+        if len(self.finished) == 1:
+            return list(self.finished[0].notes)
+        return [note.text for note in overview.note_blocks(self.finished)]
+
+    def rows(self) -> list[Row]:
+        names = [name for of_pipeline in self.names.values() for name in of_pipeline]
+        return [
+            {"subject": scan.subject, **scan.fields, **dict(zip(names, values, strict=True))}
+            for scan, values in zip(self.scans, self.features.tolist(), strict=True)
+        ]
+
+
+def _gather(inputs: Sequence[Path] | None, table: Path | None, region: Path | str | None, **columns: Any) -> Cohort:
+    return _with_region(gather_cohort(inputs, table, **columns), region)
+
+
+def _with_region(cohort: Cohort, region: Path | str | None) -> Cohort:
+    """Give --region to the scans that name none of their own."""
+    if region is None or str(region).lower() == "all":
+        return cohort
+    if not Path(region).exists():
+        raise InputError(f"There is no region file {region}.")
+    scans = [
+        scan
+        if scan.files.keys() & {"region", "mask"} or scan.fields.get("region")
+        else replace(scan, files={**scan.files, "region": Path(region)})
+        for scan in cohort.scans
+    ]
+    return Cohort(tuple(scans), (*cohort.sources, Path(region)), cohort.classes)
+
+
+def _part(record: Any, settings: Any) -> Any:
+    """The fields of `settings` that belong to one of the records that it inherits."""
+    return record(**{field.name: getattr(settings, field.name) for field in describe(record)})
+
+
+def _cache_folder(cache: CacheSettings | None) -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(cache.cache) if cache and cache.cache else user_cache_path("bonerisk", appauthor=False) / "texture"

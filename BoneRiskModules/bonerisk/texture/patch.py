@@ -1,0 +1,191 @@
+"""From an image and a region to the square pixels that are analysed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from bonerisk.errors import InputError
+from bonerisk.grid import bounding_box, respace
+from bonerisk.image import Image
+from bonerisk.memory import require_memory
+from bonerisk.texture.distribution import FEWEST_PIXELS
+from bonerisk.texture.outlines import Outline, fill
+from bonerisk.texture.scale import Projection
+from bonerisk.texture.settings import FeatureSettings, RegionSettings
+
+# A mask on the image's grid, an outline, or None for the whole image.
+Region = np.ndarray | Outline | None
+
+# Pixel sizes that agree to this share are the same.
+_SAME_SIZE = 0.005
+_MOST_ENLARGEMENT = 2.0
+_MOST_SATURATED = 0.1
+_NOTABLY_SATURATED = 0.02
+_BYTES_PER_PIXEL = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A region, cut out and ready.
+
+    Attributes
+    ----------
+    image
+        One slice in the place that it came from, NaN outside the region.
+    pixel_size
+        In the patient, in mm. None if it is not known, or is ignored.
+    scale_source
+        Where the pixel size comes from.
+    plane, mask
+        The whole slice, and the region on it.
+    """
+
+    image: Image
+    pixel_size: float | None
+    scale_source: str
+    plane: Image
+    mask: np.ndarray
+    notes: tuple[str, ...]
+
+    @property
+    def grey(self) -> np.ndarray:
+        return self.image.voxels[0]
+
+
+def cut_patch(image: Image, region: Region, where: RegionSettings, features: FeatureSettings) -> Patch:
+    """Take the region's slice and pixels, check them, and resample them to the analysis pixel."""
+    plane, mask = _plane_and_mask(image, region, where.slice)
+    if (count := int(mask.sum())) < FEWEST_PIXELS:
+        raise InputError(
+            f"The region is too small: it holds {count:,} pixels. Draw one of at least 70 pixels each way."
+            if count
+            else "The region does not overlap the image. Check that it was drawn on this one."
+        )
+    box = bounding_box(mask)
+    cut, within = plane.crop((slice(None), *box)), mask[box]
+    require_memory(_BYTES_PER_PIXEL * within.size, "Analysing this region", "Draw a smaller one")
+    grey, notes = _grey_values(cut, within)
+    cut = cut.with_voxels(grey)
+
+    pixel_size, source = None, "none: in pixels"
+    if where.in_pixels or not image.has_spacing:
+        if features.pixel_size:
+            raise InputError(
+                f"The analysis is at {features.pixel_size:g} mm a pixel, and this image's pixel size is "
+                + (
+                    "ignored. Leave out --in-pixels."
+                    if image.has_spacing
+                    else "not known. Give it, as in --spacing 0.1."
+                )
+            )
+        notes.append("No pixel size is used, so every scale is in pixels. Compare only with images from one set-up.")
+    else:
+        shrinkage, source = Projection.of(image).shrinkage(features.sod_line)
+        own = np.array(cut.spacing[:2]) * shrinkage
+        pixel_size = features.pixel_size or float(own.max())
+        if source == "at the detector":
+            notes.append("The pixel size is the detector's: the file does not say how much the bone is magnified.")
+        if (abs(own / pixel_size - 1) > _SAME_SIZE).any():
+            notes.append(_resampling_note(own, pixel_size))
+            cut = _resampled(cut, pixel_size / shrinkage)
+
+    forwards = region.forwards if isinstance(region, Outline) else None
+    if where.mirror != (forwards is not None and forwards @ cut.direction[:, 0] < 0):
+        cut = _mirrored(cut)
+    return Patch(cut, pixel_size, source, plane, mask, (*image.notes, *notes))
+
+
+def _plane_and_mask(image: Image, region: Region, chosen: int | None) -> tuple[Image, np.ndarray]:
+    if isinstance(region, np.ndarray):
+        region = region[None] if region.ndim == 2 else region
+        if region.shape != image.shape:
+            raise InputError(f"The mask has shape {region.shape} and the image {image.shape}. They must match.")
+        if not region.any():
+            raise InputError("The region is empty.")
+    axis, index = _slice_of(image, region, chosen)
+    order = [axis, *(other for other in range(3) if other != axis)]
+    columns = [2 - other for other in reversed(order)]
+    thin = image.crop((*[slice(None)] * axis, slice(index, index + 1), *[slice(None)] * (2 - axis)))
+    spacing = tuple(np.take(thin.spacing, columns))
+    plane = replace(thin, voxels=thin.voxels.transpose(order), spacing=spacing, direction=thin.direction[:, columns])
+    if region is None:
+        return plane, np.ones(plane.shape[1:], bool)
+    return plane, fill(region, plane) if isinstance(region, Outline) else region.take(index, axis) != 0
+
+
+def _slice_of(image: Image, region: Region, chosen: int | None) -> tuple[int, int]:
+    """The array axis and index of the slice to analyse."""
+    if 1 in image.shape:
+        axis, index = image.shape.index(1), chosen or 0
+    elif region is None:
+        axis, index = 0, chosen
+    else:
+        if isinstance(region, Outline):
+            indices = image.indices(region.points)
+            first, last = indices.min(0), indices.max(0)
+        else:
+            first, last = np.array([(part.start, part.stop - 1) for part in bounding_box(region != 0)]).T
+        axis = int(np.argmin(last - first))
+        flat = (last - first)[axis] < 1 or (isinstance(region, Outline) and region.hull)
+        index = round((first + last)[axis] / 2) if flat and chosen is None else chosen
+        axis = axis if flat else 0
+    if index is None:
+        raise InputError(
+            f"The image has {image.shape[0]:,} slices, and texture is measured on one. "
+            "Draw the region within one slice, or choose one with --slice."
+        )
+    if not 0 <= index < image.shape[axis]:
+        raise InputError(f"There is no slice {index}: they run from 0 to {image.shape[axis] - 1}.")
+    return axis, index
+
+
+def _grey_values(cut: Image, within: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The values as floats that are not negative, NaN outside the region, with notes on them."""
+    grey = cut.voxels[0].astype(float)
+    values, notes = grey[within], []
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        raise InputError("The region holds NaN or infinite values. Draw it away from them.")
+    share = np.count_nonzero((values == low) | (values == high)) / len(values)
+    clipped = f"{share:.0%} of the region's pixels are at its darkest or brightest value"
+    if share > _MOST_SATURATED:
+        raise InputError(f"{clipped}: it is saturated or blank there. Draw a region inside well-exposed bone.")
+    if share > _NOTABLY_SATURATED:
+        notes.append(f"{clipped}, so part of it may be saturated.")
+    if cut.unit == "hu":
+        # Flat-fielding divides, so zero must mean no attenuation.
+        grey = np.maximum(grey + 1000, 0)
+    elif low < 0:
+        grey -= low
+        notes.append("The region has negative values, and was raised to start at 0. That alters its relative contrast.")
+    grey[~within] = np.nan
+    return grey, notes
+
+
+def _resampling_note(own: np.ndarray, pixel_size: float) -> str:
+    enlargement = own.max() / pixel_size
+    if enlargement > _MOST_ENLARGEMENT * (1 + _SAME_SIZE):
+        raise InputError(
+            f"The image's pixels of {own.max():.3g} mm are too coarse for an analysis at {pixel_size:.3g} mm. "
+            f"Check the pixel size, or measure and train with --pixel-size {own.max():.3g}."
+        )
+    blurred = " Its own pixels are coarser, so it will read as smoother than it is." if enlargement > 1.2 else ""
+    return f"The image was resampled to {pixel_size:.4g} mm a pixel.{blurred}"
+
+
+def _resampled(cut: Image, size: float) -> Image:
+    grey, outside = cut.voxels[0], np.isnan(cut.voxels[0])
+    if outside.any():
+        # The spline reaches past the edge, and must find the region's own values there.
+        grey = grey[tuple(ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True))]
+    resampled = respace(cut.with_voxels(grey), size, order=3, smooth=True)
+    grey = np.maximum(resampled.voxels, 0, dtype=float)
+    grey[respace(cut.with_voxels(outside), size, order=0).voxels] = np.nan
+    return resampled.with_voxels(grey)
+
+
+def _mirrored(cut: Image) -> Image:
+    """The columns in reverse, each still in its place."""
+    origin = tuple(cut.points([0, 0, cut.shape[2] - 1]))
+    return replace(cut, voxels=cut.voxels[..., ::-1].copy(), origin=origin, direction=cut.direction * (-1, 1, 1))
