@@ -3,7 +3,6 @@
 import re
 import shlex
 import subprocess
-import sys
 from glob import glob
 from pathlib import Path
 
@@ -44,7 +43,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             console.append(code)
     if console:
         Path("console.py").write_text("\n".join(console), encoding="utf-8")
-        done = subprocess.run([sys.executable, "-m", "host", "console.py"], capture_output=True, text=True)
+        done = subprocess.run([ROOT / "Testing/run-in-slicer", "console.py"], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
 
