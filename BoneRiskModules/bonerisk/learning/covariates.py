@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -65,10 +65,11 @@ def count_missing(covariates: Sequence[Covariate], scans: Sequence[Scan]) -> dic
 @storable("logistic")
 @dataclass(frozen=True, eq=False)
 class Logistic:
-    """Ridge logistic regression with equal class priors. A missing value takes the training mean."""
+    """Ridge logistic regression with equal class priors. A gap takes the value that the row's others predict."""
 
     mean: np.ndarray
     scale: np.ndarray
+    correlation: np.ndarray
     weights: np.ndarray
     intercept: float
 
@@ -79,12 +80,22 @@ class Logistic:
         known = np.ma.masked_invalid(values)
         mean, scale = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
         scale[scale == 0] = 1
-        regression = LogisticRegression(class_weight="balanced", solver="newton-cholesky")
-        regression.fit(np.nan_to_num((values - mean) / scale), labels)
-        return cls(mean, scale, regression.coef_[0], float(regression.intercept_[0]))
+        standard = np.nan_to_num((values - mean) / scale)
+        # The ridge keeps it invertible: a column of words has indicators that sum to one.
+        correlation = (standard.T @ standard + np.eye(len(mean))) / len(values)
+        unfitted = cls(mean, scale, correlation, np.zeros(len(mean)), 0.0)
+        regression = LogisticRegression(solver="newton-cholesky").fit(unfitted.standardised(values), labels)
+        prior = math.log(labels.mean() / (1 - labels.mean()))
+        return replace(unfitted, weights=regression.coef_[0], intercept=float(regression.intercept_[0]) - prior)
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
-        return np.nan_to_num((values - self.mean) / self.scale)
+        standard = (values - self.mean) / self.scale
+        gaps = np.isnan(standard)
+        for gap in np.unique(gaps[gaps.any(axis=1)], axis=0):
+            rows, of_known = (gaps == gap).all(axis=1), self.correlation[~gap]
+            slopes = np.linalg.solve(of_known[:, ~gap], of_known[:, gap])
+            standard[np.ix_(rows, gap)] = standard[np.ix_(rows, ~gap)] @ slopes
+        return standard
 
     def log_odds(self, values: np.ndarray) -> np.ndarray:
         return self.standardised(values) @ self.weights + self.intercept

@@ -89,7 +89,7 @@ def placement_chart(model: Model, scores: Sequence[float]) -> Picture:
 
 def imputation_notes(missing: Mapping[str, int]) -> list[str]:
     return [
-        f"{name} was missing for {count:,} scans, which took the training mean."
+        f"{name} was missing for {count:,} scans, and was estimated from their other values."
         for name, count in missing.items()
         if count
     ]
