@@ -1,0 +1,137 @@
+"""A bone's compartments on the scan's own grid, and the figures of its cortex."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bonerisk.grid import bounding_box
+from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.report.blocks import Gallery, Section, Text
+from bonerisk.threads import in_slabs
+from bonerisk.trabecular.structure.thickness import local_thickness
+from bonerisk.trabecular.wholebone.shapes import beside
+from bonerisk.trabecular.wholebone.survey import is_binary, otsu
+
+TRABECULAR = Segment(1, "Trabecular compartment", (0.34, 0.71, 0.91))
+CORTEX = Segment(2, "Cortex", (0.90, 0.62, 0.0))
+# Scanco's usual Gaussian, in voxels.
+SMOOTHING = 0.8
+# Above this voxel size in mm, pores are lost and the blur thickens a thin cortex.
+_RESOLVING = 0.2
+_LEAST_THICKNESS_VOXELS = 3
+_MOST_THICKNESS_VOXELS = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class WholeBone:
+    """A bone or a cut specimen that was found in `image`.
+
+    Attributes
+    ----------
+    labels
+        On the image's grid: 1 in the trabecular compartment, 2 in the cortex, otherwise 0.
+    row
+        Its cells of results.csv.
+    """
+
+    image: Image
+    labels: np.ndarray
+    has_cortex: bool
+    row: Mapping[str, float]
+    notes: tuple[str, ...]
+
+    @property
+    def trabecular(self) -> np.ndarray:
+        return self.labels == TRABECULAR.label
+
+    @property
+    def cortex(self) -> np.ndarray:
+        return self.labels == CORTEX.label
+
+    @property
+    def segmentation(self) -> Segmentation:
+        return Segmentation(self.image.with_voxels(self.labels), (TRABECULAR, CORTEX)[: 1 + self.has_cortex])
+
+    def sections(self) -> list[Section]:
+        from bonerisk.report.pictures import slice_picture
+
+        box = bounding_box(self.labels, np.array(self.labels.shape) // 20)
+        pictures = []
+        for axis, name in enumerate("zyx"):
+            middle = (*box[:axis], (box[axis].start + box[axis].stop) // 2, *box[axis + 1 :])
+            fills = [(self.labels[middle] == part.label, part.color) for part in (TRABECULAR, CORTEX)]
+            step = np.delete(self.image.step, axis).tolist()
+            pictures.append(slice_picture(self.image.voxels[middle], f"Across {name}", step=step, fills=fills))
+        legend = (
+            "The trabecular compartment is blue and the cortex orange. To correct them, edit compartments.seg.nrrd "
+            "and give it as --region."
+        )
+        return [Section("Compartments", [Text(legend), Gallery(pictures)])]
+
+
+def measure_compartments(image: Image, labels: np.ndarray) -> WholeBone:
+    """The figures of compartments that were found or drawn: `labels` is 1 for trabecular and 2 for cortex."""
+    box = bounding_box(labels, 3)
+    crop, parts = image.crop(box), labels[box]
+    row = _volumes_and_densities(crop, parts)
+    if "ct_v_mm3" not in row:
+        return WholeBone(image, labels, False, row, ())
+    stride = int(np.ceil((parts.size / _MOST_THICKNESS_VOXELS) ** (1 / 3)))
+    row["ct_th_mm"] = local_thickness(parts[::stride, ::stride, ::stride] == CORTEX.label, stride * image.step).mean
+    row["ct_po"] = _porosity(crop, parts) if max(image.spacing) <= _RESOLVING else math.nan
+    return WholeBone(image, labels, True, row, tuple(_cortex_notes(image, row["ct_th_mm"])))
+
+
+def solid_level(voxels: np.ndarray, inside: np.ndarray) -> float:
+    """What parts bone from marrow in a sharp scan, and the cortex from the rest in a blurred one."""
+    sample = (slice(None, None, 1 + int((voxels.size / 4e6) ** (1 / 3))),) * 3
+    return otsu(voxels[sample][inside[sample] != 0])
+
+
+def _volumes_and_densities(image: Image, labels: np.ndarray) -> dict[str, float]:
+    def totals(start: int, stop: int) -> np.ndarray:
+        slab = labels[start:stop]
+        masks = (slab == part.label for part in (TRABECULAR, CORTEX))
+        return np.array([(np.count_nonzero(m), image.voxels[start:stop].sum(where=m, dtype=float)) for m in masks])
+
+    trabecular, cortex = np.sum(in_slabs(totals, len(labels), 4), axis=0)
+    parts = {"tt": trabecular + cortex, "ct": cortex, "tb": trabecular} if cortex[0] else {"tb": trabecular}
+    row = {f"{name}_v_mm3": float(count * image.voxel_volume) for name, (count, _) in parts.items()}
+    if line := image.calibration:
+        row |= {f"{name}_bmd_mg_cm3": float(line.slope * s / n + line.intercept) for name, (n, s) in parts.items()}
+    return row
+
+
+def _porosity(image: Image, labels: np.ndarray) -> float:
+    """The share of the cortex that is not bone.
+
+    Surface voxels are left out: they are part soft tissue or marrow, and no pores.
+    """
+    from scipy import ndimage
+
+    level, is_sharp = solid_level(image.voxels, labels), is_binary(image.voxels)
+
+    def counts(start: int, stop: int) -> tuple[int, int]:
+        wider = slice(max(0, start - 2), stop + 2)
+        own = slice(start - wider.start, stop - wider.start)
+        deep = ~beside(labels[wider] != CORTEX.label)[own]
+        values = image.voxels[wider]
+        if not is_sharp:
+            values = ndimage.gaussian_filter(values, SMOOTHING, output=np.float32, radius=2)
+        return np.count_nonzero(values[own][deep] <= level), np.count_nonzero(deep)
+
+    pores, total = np.sum(in_slabs(counts, len(labels), 24), axis=0)
+    return float(pores / total) if total else math.nan
+
+
+def _cortex_notes(image: Image, thickness: float) -> list[str]:
+    if max(image.spacing) > _RESOLVING:
+        return [
+            f"Voxels of {max(image.spacing):.2g} mm resolve neither the cortex's pores nor a cortex thinner than the "
+            "blur. Ct.Po is left blank, and Ct.Th is apparent."
+        ]
+    if thickness < _LEAST_THICKNESS_VOXELS * max(image.spacing):
+        return [f"The cortex is under {_LEAST_THICKNESS_VOXELS} voxels thick, so Ct.Th and Ct.Po are rough."]
+    return []

@@ -1,0 +1,77 @@
+"""From a scan to the bone in it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bonerisk.image import Image
+from bonerisk.memory import require_memory
+from bonerisk.progress import Progress, silent
+from bonerisk.trabecular.wholebone.compartments import SMOOTHING, WholeBone, measure_compartments, solid_level
+from bonerisk.trabecular.wholebone.shapes import coarsened
+from bonerisk.trabecular.wholebone.survey import Survey, is_binary, survey
+
+# Contours are smooth, so a larger scan is averaged down to this many voxels to find them.
+_WORKING_VOXELS = 2**25
+_BYTES_PER_WORKING_VOXEL = 10
+_WITH_CORTEX = (
+    "A bone with a cortex is in view, so its trabecular compartment was measured. --region all takes the box."
+)
+_WITHOUT_CORTEX = "The specimen does not fill the box, so only its inside was measured. --region all takes the box."
+
+
+def find_bone(image: Image, progress: Progress = silent) -> WholeBone | None:
+    """The bone or specimen in a grey or binary scan, split into its compartments.
+
+    None if there is nothing to leave out: trabecular bone fills the box, or the box holds a plain
+    object without marrow spaces.
+    """
+    seen = survey(image)
+    return None if seen is None else _split_bone(image, seen, progress)
+
+
+def _split_bone(image: Image, seen: Survey, progress: Progress) -> WholeBone | None:
+    from bonerisk.grid import match_labels
+    from bonerisk.trabecular.wholebone.contour import find_envelope, split
+
+    progress(0, "Finding the outer contour")
+    crop = image.crop(seen.box)
+    working = _working_copy(crop)
+    envelope = find_envelope(working.voxels, working.spacing[0], seen.outline_level)
+    if envelope is None:
+        return None
+    working = working.with_voxels(working.voxels > solid_level(working.voxels, envelope.inside))
+
+    progress(0.3, "Splitting cortex from trabecular bone")
+    parts = split(envelope, working.voxels)
+    if parts is None:
+        return None
+    labels = np.zeros(image.shape, np.uint8)
+    labels[seen.box] = match_labels(working.with_voxels(parts), crop)
+    del working, parts
+
+    progress(0.7, "Measuring the compartments")
+    bone = measure_compartments(image, labels)
+    notes = [_WITH_CORTEX if bone.has_cortex else _WITHOUT_CORTEX, *bone.notes]
+    if envelope.has_neighbours:
+        notes.append("More than one bone is in view. The largest was taken; crop the scan to measure another.")
+    return replace(bone, notes=tuple(notes))
+
+
+def _working_copy(crop: Image) -> Image:
+    """The scan in cubic voxels, not too many, and with its noise damped."""
+    from scipy import ndimage
+
+    from bonerisk.grid import respace
+
+    is_sharp = is_binary(crop.voxels)
+    finest, volume = min(crop.spacing), crop.voxels.size * crop.voxel_volume
+    size = finest * np.ceil((volume / _WORKING_VOXELS) ** (1 / 3) / finest)
+    require_memory(volume / size**3 * _BYTES_PER_WORKING_VOXEL + crop.voxels.size, "Finding the bone's contours")
+    if size > finest:
+        crop = coarsened(crop, 1.01 * size)
+    if not np.allclose(crop.spacing, size, rtol=0.01):
+        crop = respace(crop, size)
+    if is_sharp:
+        return crop
+    return crop.with_voxels(ndimage.gaussian_filter(crop.voxels, SMOOTHING, output=np.float32, radius=2))

@@ -1,0 +1,108 @@
+"""Morphology on masks of cubic voxels. A face of the box is a cut, not a surface."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bonerisk.image import Image
+from bonerisk.threads import in_slabs
+from bonerisk.trabecular.components import Components
+from bonerisk.trabecular.structure.distance import UNIT, Distances
+
+_LINES = 48
+
+
+def grow(mask: np.ndarray, radius: float) -> np.ndarray:
+    """All voxels within `radius` voxels of the mask."""
+    distances = Distances(mask, False, None, np.ones(3), walls=False)
+    near = np.empty(mask.shape, bool)
+
+    def fill(start: int, stop: int) -> None:
+        for z in range(start, stop):
+            np.less_equal(distances.plane(z)[1:-1, 1:-1], int(UNIT * radius**2) + 1, out=near[z])
+
+    in_slabs(fill, len(mask), 8)
+    return near
+
+
+def shrink(mask: np.ndarray, radius: float) -> np.ndarray:
+    return ~grow(~mask, radius)
+
+
+def beside(mask: np.ndarray) -> np.ndarray:
+    """The mask and its face neighbours."""
+    wider = mask.copy()
+    for axis in range(mask.ndim):
+        source, target = mask.swapaxes(0, axis), wider.swapaxes(0, axis)
+        target[1:] |= source[:-1]
+        target[:-1] |= source[1:]
+    return wider
+
+
+def surface(mask: np.ndarray) -> np.ndarray:
+    return mask & beside(~mask)
+
+
+def large_parts(mask: np.ndarray, share: float) -> np.ndarray:
+    """The connected parts that have at least `share` of the largest one's volume."""
+    parts = Components(mask, corners=False)
+    return parts.mask(parts.sizes >= share * parts.sizes.max(initial=0))
+
+
+def convex_hull(mask: np.ndarray) -> np.ndarray:
+    from scipy.spatial import ConvexHull
+
+    z, y = np.nonzero(mask.any(axis=2))
+    first, last = mask.argmax(axis=2)[z, y], mask.shape[2] - 1 - mask[..., ::-1].argmax(axis=2)[z, y]
+    ends = np.concatenate([np.c_[z, y, first - 0.25], np.c_[z, y, last + 0.25]])
+    rows, x = np.arange(mask.shape[1])[:, None], np.arange(mask.shape[2])
+    along_z, along_y, along_x, offset = ConvexHull(ends, qhull_options="QJ").equations.T
+    # Each facet bounds each row of voxels on one side. One that is parallel to the rows is tilted a little.
+    along_x = np.where(np.abs(along_x) < 1e-6, 1e-6, along_x)
+    hull = np.empty(mask.shape, bool)
+    for index, plane in enumerate(hull):
+        bounds = (0.01 - offset - along_z * index - along_y * rows) / along_x
+        low = bounds.max(axis=1, where=along_x < 0, initial=-np.inf, keepdims=True)
+        high = bounds.min(axis=1, where=along_x > 0, initial=np.inf, keepdims=True)
+        plane[...] = (x >= low) & (x <= high)
+    return hull
+
+
+def block_mean(voxels: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """The means of blocks of `factors` voxels. The last block along an axis may be smaller."""
+    starts = [np.arange(0, length, factor) for length, factor in zip(voxels.shape, factors, strict=True)]
+    rows, columns = (np.diff(starts[axis], append=voxels.shape[axis]).astype(np.float32) for axis in (1, 2))
+
+    def mean_plane(start: int, stop: int) -> np.ndarray:
+        plane = voxels[start:stop].sum(axis=0, dtype=np.float32)
+        sums = np.add.reduceat(np.add.reduceat(plane, starts[1], axis=0), starts[2], axis=1)
+        return sums / (np.outer(rows, columns) * (stop - start))
+
+    return np.stack(in_slabs(mean_plane, len(voxels), int(factors[0])))
+
+
+def coarsened(image: Image, size: float) -> Image:
+    """The image in float32, averaged over the largest whole blocks that are at most `size` mm along each axis."""
+    factors = np.floor(size / image.step + 1e-6).clip(1).astype(int)
+    spacing, origin = tuple((image.step * factors)[::-1]), tuple(image.points((factors - 1) / 2))
+    return replace(image, voxels=block_mean(image.voxels, factors), spacing=spacing, origin=origin)
+
+
+def enlarge(blocks: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Undo the change of size that `block_mean` made to an array of `shape`."""
+    return blocks.repeat(factor, 2)[..., : shape[2]].repeat(factor, 1)[:, : shape[1]].repeat(factor, 0)[: shape[0]]
+
+
+def typical_gap(bone: np.ndarray, step: np.ndarray) -> float:
+    """The median length of the runs along the axes that bone ends on both sides. Infinite if there is none."""
+    lengths = []
+    for axis in range(3):
+        lines = np.moveaxis(bone, axis, -1)
+        # Irregular steps, which no lattice is in tune with.
+        rows, columns = (np.unique(np.arange(_LINES) * 0.618034 % 1 * n // 1).astype(int) for n in lines.shape[:2])
+        change = np.diff(lines[np.ix_(rows, columns)].reshape(-1, lines.shape[2]).view(np.int8))
+        line, place = np.nonzero(change)
+        is_gap = (line[1:] == line[:-1]) & (change[line[:-1], place[:-1]] < 0)
+        lengths.append(np.diff(place)[is_gap] * step[axis])
+    gaps = np.concatenate(lengths)
+    return float(np.median(gaps)) if gaps.size else np.inf

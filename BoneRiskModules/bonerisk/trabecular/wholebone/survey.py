@@ -1,0 +1,132 @@
+"""A quick look at a scan: does trabecular bone fill the box, or is there something around it?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bonerisk.grid import bounding_box
+from bonerisk.image import Image
+from bonerisk.trabecular.wholebone.shapes import beside, block_mean, typical_gap
+
+_CELLS = 96
+_WIDEST_GAP = 2.0
+_LEAST_SURROUNDINGS = 0.03
+_ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+
+
+def is_binary(v):
+    return len(np.unique(v[::3, ::3, ::3])) <= 2
+
+
+def otsu(values):
+    from skimage.filters import threshold_otsu
+
+    return float(threshold_otsu(values.ravel()))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A bone with surroundings: the slices that hold it, and the lowest voxel value that is surely not background."""
+
+    box: tuple[slice, ...]
+    outline_level: float
+
+
+def survey(image: Image) -> Survey | None:
+    """None where the structure fills the box, as in a trabecular cube. It reads each voxel once."""
+    if min(image.shape) < 3:
+        return None
+    factors = -(-np.array(image.shape) // _CELLS)
+    cells, step = block_mean(image.voxels, factors), image.step * factors
+    if not np.isfinite(cells).all() or cells.min() == cells.max():
+        return None
+    cells = np.maximum(cells, _tissue_level(cells))
+    if factors.prod() < 27 and np.median(cells.shape) > _CELLS / 3:
+        cells = _smoothed(cells)
+    threshold = otsu(cells)
+    bone = cells > threshold
+    if not bone.any():
+        return None
+    gap = typical_gap(bone, step)
+    around = _beyond_silhouettes(bone, step, gap)
+    if around.mean() < _LEAST_SURROUNDINGS:
+        # A binary image with wider gaps than bone has is a test pattern.
+        around = _voids(bone, step, gap if is_binary(image.voxels) else min(gap, _WIDEST_GAP))
+    if around.mean() < _LEAST_SURROUNDINGS or not _is_featureless(cells, around):
+        return None
+    box = bounding_box(bone, 2 + np.array(bone.shape) // 20)
+    background = float(np.median(cells[around]))
+    return Survey(
+        tuple(slice(part.start * factor, part.stop * factor) for part, factor in zip(box, factors, strict=True)),
+        (background + threshold) / 2,
+    )
+
+
+def _tissue_level(cells: np.ndarray) -> float:
+    """The level of the soft tissue or water that the bone lies in, if air or padding lies around that in turn.
+
+    Without it a threshold would part air from tissue. It is told by a bright class that is solid, and
+    holds something far brighter still.
+    """
+    level = float(cells.min())
+    for _ in ("padding", "air"):
+        floored = np.maximum(cells, level)
+        bright = floored > otsu(floored)
+        if bright.mean() < 0.02:
+            break
+        core = cells[~beside(~bright)]
+        if core.size < 0.7 * np.count_nonzero(bright):
+            break
+        lower, middle, top = np.percentile(core, [16, 50, 99.8])
+        if top - middle < 0.4 * (middle - np.median(floored[~bright])):
+            break
+        if top - middle < 5 * (middle - lower):
+            break
+        level = float(middle)
+    return level
+
+
+def _smoothed(cells: np.ndarray) -> np.ndarray:
+    for axis in range(3):
+        padded = np.concatenate([cells.take([0], axis), cells, cells.take([-1], axis)], axis).swapaxes(0, axis)
+        cells = (0.25 * (padded[:-2] + padded[2:]) + 0.5 * padded[1:-1]).swapaxes(0, axis)
+    return cells
+
+
+def _voids(bone: np.ndarray, step: np.ndarray, gap: float) -> np.ndarray:
+    """Blocks without bone that are far larger than a marrow space, as between the bones of a joint."""
+    side = max(6 * gap, np.median(bone.shape * step) / 5)
+    factors = np.ceil(np.minimum(side / step, bone.shape)).astype(int)
+    whole = tuple(slice(length - length % factor) for length, factor in zip(bone.shape, factors, strict=True))
+    voids = np.zeros(bone.shape, bool)
+    voids[whole] = np.kron(block_mean(bone[whole], factors) == 0, np.ones(factors, bool))
+    return voids
+
+
+def _beyond_silhouettes(bone: np.ndarray, step: np.ndarray, gap: float) -> np.ndarray:
+    """What lies farther outside the bone's silhouettes than a marrow space at the edge of the box could."""
+    around = np.zeros(bone.shape, bool)
+    for axis in range(3):
+        silhouette, pixel = bone.any(axis), np.delete(step, axis)
+        beyond = _beyond_hull(silhouette, pixel)
+        if (beyond > pixel.max()).mean() < _LEAST_SURROUNDINGS / 3:
+            continue
+        from scipy import ndimage
+
+        # Regular plates and rods leave see-through gaps, and may leave one as wide at a face.
+        see_through = ndimage.distance_transform_edt(~ndimage.binary_fill_holes(silhouette), pixel)[beyond <= 0].max()
+        around |= np.expand_dims(beyond > pixel.max() + min(2 * see_through, 1.5 * gap), axis)
+    return around
+
+
+def _beyond_hull(silhouette: np.ndarray, pixel: np.ndarray) -> np.ndarray:
+    """How far each pixel is outside the convex hull, in mm. Negative inside."""
+    rows, columns = np.ogrid[: silhouette.shape[0], : silhouette.shape[1]]
+    reach = np.multiply.outer(np.sin(_ANGLES), rows * pixel[0]) + np.multiply.outer(np.cos(_ANGLES), columns * pixel[1])
+    return (reach - reach[:, silhouette].max(axis=1)[:, None, None]).max(axis=0)
+
+
+def _is_featureless(cells: np.ndarray, around: np.ndarray) -> bool:
+    """Whether the surroundings lack structure. The dim side of an unevenly lit cube does not."""
+    change = sum(np.abs(np.diff(cells, axis=axis, append=cells.take([-1], axis))) for axis in range(3))
+    return bool(np.percentile(change[around], 95) < 0.5 * np.percentile(change[~around], 98))
