@@ -1,0 +1,49 @@
+"""The `restore` method. Blur moves bone but does not create it, so the grey values tell how much there is."""
+
+import numpy as np
+
+from bonerisk.errors import InputError
+from bonerisk.image import Image
+from bonerisk.memory import require_memory
+from bonerisk.progress import Progress, silent
+from bonerisk.trabecular.clinical.deconvolution import deconvolve
+from bonerisk.trabecular.clinical.scanner import Scanner
+from bonerisk.trabecular.methods.segmented import Segmented
+
+# In mm. Coarser voxels cannot draw a trabecula; dividing them further than this adds nothing.
+_COARSEST_VOXEL = 0.125
+_MOST_DIVISIONS = 4
+# Air and metal beside the region would pull on it through the blur.
+_BOUNDS = (-0.25, 1.25)
+_SMOOTHING = 0.5
+_LEAST_FRACTION, _MOST_FRACTION = 0.005, 0.95
+_BYTES_PER_VOXEL = 14
+
+
+def restore_spacing(image: Image) -> float:
+    """The size in mm of the cubic voxels on which a scan is restored: its finest, or a whole fraction of that."""
+    finest = min(image.spacing)
+    return finest / min(_MOST_DIVISIONS, float(np.ceil(finest / _COARSEST_VOXEL - 1e-6)))
+
+
+def restore(image: Image, region: np.ndarray | None, scanner: Scanner, progress: Progress = silent) -> Segmented:
+    """Undo the blur, and take as many of the region's brightest voxels as its mean grey value calls for."""
+    from scipy import ndimage
+
+    require_memory(image.voxels.size * _BYTES_PER_VOXEL, "Restoring this scan", "Measure a smaller region")
+    fraction = np.subtract(image.voxels, scanner.marrow, dtype=np.float32)
+    fraction /= scanner.bone - scanner.marrow
+    fraction.clip(*_BOUNDS, out=fraction)
+    sharp, bv_tv = deconvolve(fraction, np.array(scanner.blur_fwhm[::-1]) / image.step, region, progress)
+    if not _LEAST_FRACTION < bv_tv < _MOST_FRACTION:
+        raise InputError(
+            f"With marrow at {scanner.marrow:g} and bone at {scanner.bone:g}, the region holds "
+            f"{'no' if bv_tv < 0.5 else 'nothing but'} bone. Give --marrow and --bone in the scan's own voxel values."
+        )
+    # Besides the noise, smoothing removes the ties among voxels that rest on a bound.
+    score = ndimage.gaussian_filter(sharp, _SMOOTHING, output=fraction)
+    values = score.ravel().copy() if region is None else score[region]
+    rank = int((1 - bv_tv) * len(values))
+    values.partition(rank)
+    bone = score >= max(values[rank], 1e-6)
+    return Segmented(bone if region is None else bone & region, scanner.row, notes=scanner.notes)

@@ -1,0 +1,83 @@
+"""How far the indices move if what `restore` took for the blur and the grey levels is off."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bonerisk.errors import InputError
+from bonerisk.image import Image
+from bonerisk.progress import Progress, silent
+from bonerisk.report.blocks import Column, Section, Table, Text
+from bonerisk.trabecular.clinical.restoration import restore
+from bonerisk.trabecular.clinical.scanner import Scanner, central_box
+
+Indices = Callable[[np.ndarray, np.ndarray | None], Mapping[str, float]]
+
+_BLUR_ERROR, _BONE_ERROR = 0.2, 0.1
+# Relative changes are much the same everywhere, so a block of this many voxels a side stands for the region.
+_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """A row per changed input, with the change of each index in per cent."""
+
+    rows: Sequence[Mapping[str, Any]]
+
+    @property
+    def row(self) -> dict[str, float]:
+        """The cells for results.csv."""
+        return {
+            f"{label}_sensitivity_pct": max((abs(row[name]) for row in self.rows if name in row), default=math.nan)
+            for label, name in (("bv_tv", "bv_tv"), ("tb_th", "tb_th_mm"))
+        }
+
+    def sections(self, columns: Sequence[Column]) -> list[Section]:
+        shown = [
+            {"Index": column.label} | {row["change"]: f"{row.get(column.name, math.nan):+.0f}%" for row in self.rows}
+            for column in columns
+            if column.name in self.rows[0]
+        ]
+        text = (
+            "Restoring rests on the scanner's blur and the levels of marrow and bone. This is how far each index "
+            "moves, in a block at the middle of the region, when one of them is off by a plausible amount."
+        )
+        return [Section("Sensitivity to the scanner's description", [Text(text), Table(shown)])]
+
+
+def find_sensitivity(
+    image: Image, region: np.ndarray | None, scanner: Scanner, indices: Indices, progress: Progress = silent
+) -> Sensitivity:
+    """Restore again with each input changed both ways. `indices(bone, region)` measures a block of the image."""
+    box = central_box(np.broadcast_to(True, image.shape) if region is None else region, _SIDE)
+    block, inside = image.crop(box), None if region is None or region[box].all() else region[box]
+
+    def measure(changed: Scanner) -> Mapping[str, float]:
+        try:
+            return indices(restore(block, inside, changed).bone, inside)
+        except InputError:
+            # This marrow level leaves no bone at all.
+            return {"bv_tv": 0.0}
+
+    base, changes, rows = measure(scanner), _changes(scanner), []
+    for number, (name, changed) in enumerate(changes.items()):
+        progress(number / len(changes), "Testing the sensitivity to blur and levels")
+        values = measure(changed)
+        moved = {key: 100 * (values[key] / base[key] - 1) for key in values if base.get(key, 0) > 0}
+        rows.append({"change": name, **moved})
+    return Sensitivity(rows)
+
+
+def _changes(scanner: Scanner) -> dict[str, Scanner]:
+    contrast = scanner.bone - scanner.marrow
+    changes = {}
+    for sign in (-1, 1):
+        blur = tuple(width * (1 + sign * _BLUR_ERROR) for width in scanner.blur_fwhm)
+        marrow, bone = sign * scanner.marrow_error, sign * _BONE_ERROR * contrast
+        changes[f"Blur {sign * _BLUR_ERROR:+.0%}"] = replace(scanner, blur_fwhm=blur)
+        changes[f"Marrow {marrow:+.3g}"] = replace(scanner, marrow=scanner.marrow + marrow)
+        changes[f"Bone {bone:+.4g}"] = replace(scanner, bone=scanner.bone + bone)
+    return dict(sorted(changes.items()))
