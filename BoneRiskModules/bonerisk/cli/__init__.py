@@ -55,6 +55,12 @@ def main() -> None:
     try:
         with progress_bar() as progress:
             results = run(sys.argv[1:], progress)
+        # Typer answers with an exit status after --help, --version or Ctrl+C.
+        sys.exit(results if isinstance(results, int) else show_results(results))
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
@@ -64,5 +70,3 @@ def main() -> None:
         if message := usage_error() if usage_error else reason(error):
             typer.echo(f"bonerisk: {message}", err=True)
         sys.exit(getattr(error, "exit_code", 1))
-    # Typer answers with an exit status after --help, --version or Ctrl+C.
-    sys.exit(results if isinstance(results, int) else show_results(results))
