@@ -76,7 +76,7 @@ def score(
 
 @command(app)
 def example(settings: SeededSettings, study: StudySettings, progress: Progress) -> "Results":
-    """Write a synthetic vertebra with its four corners, and a synthetic labelled cohort."""
+    """Write a synthetic vertebra with its corners, a synthetic labelled cohort, and a model trained on it."""
     from bonerisk.texture.demo import write_example
 
     return write_example(settings, study, progress)

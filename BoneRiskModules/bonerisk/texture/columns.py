@@ -38,7 +38,10 @@ def _summed_up(prefix: str, label: str, of: str, statistics: str, unit: str = ""
 
 COLUMNS = (
     *_summed_up(
-        "fd", "Fractal dimension", "the map: 2 is smooth, 3 is noise", "mode mean sd skewness kurtosis entropy"
+        "fd",
+        "Fractal dimension",
+        "the map, which runs from 2 (smooth) to 3 (noise)",
+        "mode mean sd skewness kurtosis entropy",
     ),
     *_summed_up(
         "binned_fd", "Binned dimension", "Cui et al.'s map, which reads high", "mode sd skewness kurtosis entropy"

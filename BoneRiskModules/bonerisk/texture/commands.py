@@ -91,7 +91,7 @@ def train_model(
             cohort.classes,
             settings,
             rivals=dict(scorers),
-            extras={"pipeline": settings.pipeline, "search_scales": settings.search_scales, **features.as_dict()},
+            extras=recipe.extras,
             progress=portion(progress, share, 0.95),
         )
         fits: dict[str, Any] = {
@@ -135,10 +135,7 @@ def score_images(
     covariates = [covariate.name for covariate in model.covariates if covariate.name not in settings.given]
     cohort = _gather(inputs, table, region, classes=settings.classes, covariates=covariates)
     covariate_values(model, cohort.scans, settings)
-    extras = dict(model.extras)
-    pipeline, search_scales = extras.pop("pipeline"), extras.pop("search_scales")
-    features = FeatureSettings(**extras)
-    recipe = Recipe((pipeline,), search_scales, features, _part(RegionSettings, settings), reading, for_model=True)
+    recipe = Recipe.of_model(model.extras, _part(RegionSettings, settings), reading)
     with Run("texture score", [*cohort.sources, model_file], [settings, reading], study, progress) as run:
         found = _Described.of(run, cohort.scans, recipe, portion(progress, 0, 0.95))
         pictures = (
@@ -150,7 +147,7 @@ def score_images(
             score(model, found.features, found.scans, cohort.classes, settings),
             sections=pictures,
             notes=found.notes,
-            summary={"pipeline": pipeline, "pixel_size_mm": features.pixel_size},
+            summary={"pipeline": recipe.pipelines[0], "pixel_size_mm": recipe.features.pixel_size},
             failures=found.failures,
         )
 

@@ -1,9 +1,17 @@
 """Synthetic example files, and the demo that trains on them."""
 
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from bonerisk.cohort import Scan
+from bonerisk.image import Image
+from bonerisk.io import ReadSettings
+from bonerisk.learning.modelfile import MODEL_FILE
+from bonerisk.learning.training import train
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Gallery, Note, Section
 from bonerisk.report.pictures import slice_picture
@@ -13,46 +21,72 @@ from bonerisk.study.run import Results, Run
 from bonerisk.study.settings import StudySettings
 from bonerisk.texture import synthetic
 from bonerisk.texture.commands import train_model
-from bonerisk.texture.settings import CacheSettings, TextureTrainSettings
+from bonerisk.texture.features import pipeline_features
+from bonerisk.texture.pipelines import make_scorer
+from bonerisk.texture.scans import Recipe
+from bonerisk.texture.settings import CacheSettings, FeatureSettings, RegionSettings, TextureTrainSettings
+
+_CLASSES = ("control", "osteoporosis")
+_CORNERS_HEADER = "# Markups fiducial file version = 4.11\n# CoordinateSystem = LPS\n"
 
 
 def write_example(
-    settings: SeededSettings | None = None, study: StudySettings | None = None, progress: Progress = silent
+    settings: SeededSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+    with_model: bool = True,
 ) -> Results:
-    """Write vertebra.nrrd with corners.fcsv, patch.nrrd, and cohort.csv with its images."""
+    """Write vertebra.nrrd with corners.fcsv, cohort.csv with its images, and a model trained on that cohort."""
     settings = settings or SeededSettings()
     with Run("texture example", [], [settings], study, progress) as run:
         vertebra, corners = synthetic.vertebra(seed=settings.seed)
-        points = [f"{n},{x:.2f},{y:.2f},{z},0,0,0,1,1,1,0,Corner {n},,\n" for n, (x, y, z) in enumerate(corners, 1)]
+        points = [f"{n},{x:.2f},{y:.2f},{z},0,0,0,1,1,1,0,{n},,\n" for n, (x, y, z) in enumerate(corners, 1)]
         people = {f"synthetic-{n:02}": person for n, person in enumerate(synthetic.cohort(seed=settings.seed), 1)}
         files: dict[str, Content] = {
             "vertebra.nrrd": vertebra,
-            "corners.fcsv": "# Markups fiducial file version = 4.11\n# CoordinateSystem = LPS\n" + "".join(points),
-            "patch.nrrd": synthetic.bone_patch(0.6, 1000 * settings.seed),
+            "corners.fcsv": _CORNERS_HEADER + "".join(points),
             "cohort.csv": [
-                {"subject": name, "image": f"images/{name}.nrrd", "label": ("control", "osteoporosis")[label]}
+                {"subject": name, "image": f"images/{name}.nrrd", "label": _CLASSES[label]}
                 for name, (_, label) in people.items()
             ],
         }
+        if with_model:
+            progress(0.2, "Training the example's model")
+            files[MODEL_FILE] = _model_of(people)
         rows = [{"file": name} for name in files]
         files |= {f"images/{name}.nrrd": image for name, (image, _) in people.items()}
         pictures = [slice_picture(vertebra.voxels[0], "vertebra.nrrd")]
         pictures += [slice_picture(image.voxels[0], name) for name, (image, _) in list(people.items())[:2]]
         section = Section("Example", [Note("These images are synthetic."), Gallery(pictures, 260)])
-        headline = "Wrote a synthetic vertebra with its corners, and a cohort with one more patch to score."
+        headline = "Wrote a synthetic vertebra with its corners, and a synthetic cohort."
         return run.finish("Radiograph texture example", rows, [section], summary={"headline": headline}, files=files)
 
 
 def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
     """Train and validate the ensemble on the synthetic cohort."""
     folder = Path(study.out or "texture")
-    example = write_example(None, replace(study, out=str(folder / "example")), portion(progress, 0, 0.1))
+    example = write_example(None, replace(study, out=str(folder / "example")), portion(progress, 0, 0.1), False)
     with tempfile.TemporaryDirectory() as cache:
         return train_model(
             example.folder / "cohort.csv",
-            settings=TextureTrainSettings(),
             # The patches take less time than starting other processes would.
             study=replace(study, out=str(folder), jobs=1),
             cache=CacheSettings(cache=cache),
             progress=portion(progress, 0.1, 1),
         )
+
+
+def _model_of(people: Mapping[str, tuple[Image, int]]) -> bytes:
+    settings, features = TextureTrainSettings(repeats=2), FeatureSettings(pixel_size=synthetic.PIXEL_SIZE)
+    rows = [
+        pipeline_features(image.voxels[0].astype(float), "ensemble", features.scales) for image, _ in people.values()
+    ]
+    training = train(
+        make_scorer("ensemble", list(rows[0]), settings),
+        np.array([list(row.values()) for row in rows]),
+        [Scan(name, fields={"label": _CLASSES[label]}) for name, (_, label) in people.items()],
+        _CLASSES,
+        settings,
+        extras=Recipe(("ensemble",), False, features, RegionSettings(), ReadSettings()).extras,
+    )
+    return training.model.to_bytes("texture")

@@ -11,7 +11,7 @@ from bonerisk.texture.filters import inside
 from bonerisk.texture.settings import Pipeline, Scales
 from bonerisk.texture.variogram import variogram_slope
 
-# Raised whenever a feature's value changes, so that cached features are not mixed with new ones.
+# Raised whenever a feature's value changes, which empties the cache. Saved models need the old values too.
 METHOD_VERSION = 1
 SHAPE = ("mode", "sd", "skewness", "kurtosis")
 FRACTAL_CANDIDATES = tuple((smallest, largest) for smallest in (0, 1) for largest in range(3, 8))

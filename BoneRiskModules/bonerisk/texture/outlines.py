@@ -55,9 +55,6 @@ def from_vertebra(landmarks: Landmarks, level: str, image: Image) -> Outline:
             image.require_spacing()
         pixels = points / image.spacing[:2] if landmarks.unit else points
         points = image.points(np.column_stack([np.zeros(4), pixels[:, ::-1]]))
-    elif not landmarks.unit:
-        # Placed while the image had pixels of 1, which it may since have been given a size for.
-        points = image.origin + (points - image.origin) * image.spacing
     return from_corners(points, forwards=points[0] + points[2] - points[1] - points[3])
 
 

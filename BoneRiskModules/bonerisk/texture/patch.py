@@ -175,14 +175,19 @@ def _resampling_note(own: np.ndarray, pixel_size: float) -> str:
 
 
 def _resampled(cut: Image, size: float) -> Image:
+    """Each new pixel is the mean over its own area, as a detector with such pixels would record it."""
+    from scipy.interpolate import CubicSpline
+
     grey, outside = cut.voxels[0], np.isnan(cut.voxels[0])
+    grid = respace(cut.with_voxels(outside), size, order=0)
+    require_memory(_BYTES_PER_PIXEL * grid.voxels.size, "Analysing this region", "Draw a smaller one")
     if outside.any():
         # The spline reaches past the edge, and must find the region's own values there.
         grey = grey[tuple(ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True))]
-    resampled = respace(cut.with_voxels(grey), size, order=3, smooth=True)
-    grey = np.maximum(resampled.voxels, 0, dtype=float)
-    grey[respace(cut.with_voxels(outside), size, order=0).voxels] = np.nan
-    return resampled.with_voxels(grey)
+    for first, count, step in zip(cut.indices(grid.origin)[1:], grid.shape[1:], size / cut.step[1:], strict=True):
+        running_sum = CubicSpline(np.arange(len(grey) + 1) - 0.5, np.pad(grey, ((1, 0), (0, 0))).cumsum(0))
+        grey = np.diff(running_sum(first + step * (np.arange(count + 1) - 0.5)), axis=0).T / step
+    return grid.with_voxels(np.where(grid.voxels, np.nan, np.ascontiguousarray(grey).clip(0)))
 
 
 def _mirrored(cut: Image) -> Image:

@@ -10,10 +10,11 @@ import numpy as np
 from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.image import Image
-from bonerisk.io import read_mask
+from bonerisk.io import read_header, read_mask
 from bonerisk.io.landmarks import Landmarks, Markup, parse_label, parse_levels, read_landmarks, read_markups
 from bonerisk.io.names import extension
 from bonerisk.io.sheets import TABLE_SUFFIXES
+from bonerisk.io.sources import identify
 from bonerisk.texture.outlines import Outline, from_box, from_corners, from_vertebra
 from bonerisk.texture.patch import Region
 
@@ -31,7 +32,7 @@ def read_regions(scan: Scan, image: Image, levels: str | None, segment: str | No
     if extension(path) in (".json", ".fcsv"):
         markups = read_markups(path)
         if not any(parse_label(label) for markup in markups for label in markup.labels):
-            return {"": partial(_outline, markups, path)}
+            return {"": lambda: _as_drawn(_outline(markups, path), scan.files["image"], image)}
     elif extension(path) not in (*TABLE_SUFFIXES, ".tps"):
         return {"": partial(read_mask, path, image, segment)}
 
@@ -40,7 +41,31 @@ def read_regions(scan: Scan, image: Image, levels: str | None, segment: str | No
     wanted = parse_levels(asked) if asked else [level for level in _LUMBAR if level in spine.levels]
     if not wanted:
         raise InputError(f"{path.name} marks none of L1 to L4. Name the vertebrae with --levels.")
-    return {level: partial(from_vertebra, spine, level, image) for level in wanted}
+
+    def vertebra(level: str) -> Outline:
+        outline = from_vertebra(spine, level, image)
+        return outline if spine.points.shape[-1] == 2 else _as_drawn(outline, scan.files["image"], image)
+
+    return {level: partial(vertebra, level) for level in wanted}
+
+
+def _as_drawn(outline: Outline, path: Path, image: Image) -> Outline:
+    """Move markups from the image as Slicer shows it to the image as it was read.
+
+    Slicer knows nothing of --spacing, and shows a DICOM radiograph at the detector's scale.
+    """
+    source = image.acquisition.get("spacing_source")
+    if source != "user" and "magnification" not in image.acquisition:
+        return outline
+    shown = read_header(path)
+    if identify(path)[0] == "DICOM":
+        magnification = float(shown.acquisition.get("magnification", 1))
+        shown = replace(shown, spacing=tuple(np.multiply(shown.spacing, (magnification, magnification, 1))))
+    # A picture without a size may have been given its true one in Slicer. If not, the points lie far outside.
+    centre = image.indices(outline.points.mean(axis=0))[1:]
+    if not shown.has_spacing and (centre < image.shape[1:]).all():
+        return outline
+    return replace(outline, points=image.points(shown.indices(outline.points)))
 
 
 def _outline(markups: Sequence[Markup], path: Path) -> Outline:

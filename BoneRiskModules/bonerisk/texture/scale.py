@@ -11,7 +11,7 @@ from bonerisk.image import Image
 from bonerisk.texture.settings import FeatureSettings
 
 Features = TypeVar("Features", bound=FeatureSettings)
-_SOURCES = {"patient": "calibrated in the file", "user": "given", "file": "from the file"}
+_SOURCES = {"patient": "from the file, in the patient", "user": "given", "file": "from the file"}
 _MOST_NAMED = 5
 
 

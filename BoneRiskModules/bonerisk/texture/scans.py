@@ -1,27 +1,27 @@
 """The work on one scan of a study: reading its image and regions, then measuring or describing them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from bonerisk.cohort import Scan
 from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.image import Image
-from bonerisk.io import ReadSettings, read_image
+from bonerisk.io import ReadSettings, read_header, read_image
 from bonerisk.progress import Progress
 from bonerisk.report.blocks import Gallery, Section
 from bonerisk.study.outcome import Content, Outcome
-from bonerisk.texture.features import pipeline_features
+from bonerisk.texture.features import METHOD_VERSION, pipeline_features
 from bonerisk.texture.measuring import measure
 from bonerisk.texture.patch import Patch, Region, cut_patch
 from bonerisk.texture.regions import read_regions
 from bonerisk.texture.scale import Features, Projection, with_common_scale
 from bonerisk.texture.sections import map_sections, region_picture
 from bonerisk.texture.settings import FeatureSettings, Pipeline, RegionSettings, TextureSettings
-from bonerisk.threads import thread_map
 
 # The cohort's columns that bear on a scan's features.
 FIELDS = ("level", "visit", "reader", "side", "region", "spacing", "slice", "mirror")
@@ -42,6 +42,23 @@ class Recipe:
     where: RegionSettings
     reading: ReadSettings
     for_model: bool = False
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """What a model file keeps of it."""
+        return {
+            "method_version": METHOD_VERSION,
+            "pipeline": self.pipelines[0],
+            "search_scales": self.search_scales,
+            "features": self.features.as_dict(),
+        }
+
+    @classmethod
+    def of_model(cls, extras: Mapping[str, Any], where: RegionSettings, reading: ReadSettings) -> Self:
+        if extras["method_version"] > METHOD_VERSION:
+            raise InputError("The model's features are a newer BoneRisk's. Update BoneRisk to use it.")
+        features = FeatureSettings.from_keywords(**extras["features"])
+        return cls((extras["pipeline"],), extras["search_scales"], features, where, reading, for_model=True)
 
 
 def measure_scan(scan: Scan, progress: Progress, settings: TextureSettings, reading: ReadSettings) -> Outcome:
@@ -90,19 +107,13 @@ def describe_scan(scan: Scan, progress: Progress, recipe: Recipe) -> Outcome:
 
 def settle_scale(settings: Features, scans: Sequence[Scan], reading: ReadSettings, progress: Progress) -> Features:
     """Give the settings the cohort's common pixel size and its line of source distances."""
-
-    def projection(scan: Scan) -> tuple[str, Projection] | None:
-        try:
-            return scan.title, Projection.of(read_image(scan.files["image"], _reading_of(scan, reading)))
-        except (BoneRiskError, OSError):
-            # The scan's own row will give the reason.
-            return None
-
     found = []
-    for start in range(0, len(scans), 16):
-        progress(start / len(scans), "Reading pixel sizes")
-        found += thread_map(projection, scans[start : start + 16])
-    return with_common_scale(settings, [item for item in found if item])
+    for number, scan in enumerate(scans):
+        progress(number / len(scans), "Reading pixel sizes")
+        # If it cannot be read, its own row will give the reason.
+        with suppress(BoneRiskError):
+            found.append((scan.title, Projection.of(read_header(scan.files["image"], _reading_of(scan, reading)))))
+    return with_common_scale(settings, found)
 
 
 def _by_region(

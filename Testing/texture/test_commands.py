@@ -1,0 +1,158 @@
+"""Training and scoring, as the command line does them."""
+
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bonerisk.errors import InputError
+from bonerisk.image import Image
+from bonerisk.io import read_image, write_image
+from bonerisk.io.landmarks import Landmarks, write_landmarks
+from bonerisk.io.records import write_table
+from bonerisk.study.settings import StudySettings
+from bonerisk.texture import scans, synthetic
+from bonerisk.texture.columns import COLUMNS
+from bonerisk.texture.demo import run_demo
+from radiographs import picture, save_dicom
+
+KEPT = Path(__file__).with_name("models")
+
+
+def save_cohort(folder, losses, size=80, **changes):
+    """A patch per person. `losses` gives each label's people."""
+    rows = []
+    for label, own in losses.items():
+        for loss in own:
+            rows.append(
+                {"subject": f"p{len(rows)}", "image": f"p{len(rows)}.nrrd", "label": label, "age": 50 + len(rows) % 7}
+            )
+            write_image(folder / rows[-1]["image"], replace(synthetic.bone_patch(loss, len(rows), size), **changes))
+    write_table(folder / "cohort.csv", rows)
+    return folder / "cohort.csv", rows
+
+
+@pytest.fixture
+def small(tmp_path):
+    return save_cohort(tmp_path, {"control": [0] * 6, "case": [1] * 6})
+
+
+def test_measure_writes_every_column_and_the_maps_in_place(texture, example, read_csv):
+    results = texture("measure", example / "vertebra.nrrd", "--region", example / "corners.fcsv")
+    (row,) = read_csv(results.folder / "results.csv")
+    assert list(row) == ["subject", *(column.name for column in COLUMNS), "notes", "error"]
+    assert float(row["region_width_mm"]) == pytest.approx(35.6 * 2 / 3, abs=0.1)
+    assert results.summary["scales"][0]["mm"] == pytest.approx(2)
+    fractal = read_image(results.folder / "fractal.nrrd")
+    np.testing.assert_allclose(fractal.points((np.array(fractal.shape) - 1) / 2), (28, 26, 0), atol=0.06)
+    assert np.nanmean(fractal.voxels) == pytest.approx(float(row["fd_mean"]), abs=0.02)
+
+
+def test_the_demo_trains_a_model_that_ranks_new_people(texture, tmp_path):
+    trained = run_demo(StudySettings(out=str(tmp_path / "demo")))
+    assert trained.summary["auc"] > 0.8
+    assert trained.summary["evaluation"] == "cross-validated"
+    table, _ = save_cohort(tmp_path, {"control": [0.1] * 3, "osteoporosis": [0.9] * 3}, size=160)
+    scored = texture("score", "--cohort", table, "--model", trained.folder / "model.bonerisk")
+    assert (scored.summary["auc"], scored.summary["evaluation"]) == (1, "external")
+    assert [row["predicted"] for row in scored.rows] == [row["label"] for row in scored.rows]
+
+
+def test_a_model_moves_to_a_finer_detector(texture, example, tmp_path):
+    fine = synthetic.trabecular_pattern((320, 320), 0.5, 3, pixel_size=0.05)
+    fine = 2000 * (1 + fine) + np.random.default_rng(0).normal(0, 27, fine.shape)
+    write_image(tmp_path / "fine.nrrd", Image(fine, (0.05, 0.05, 1)))
+    write_image(tmp_path / "coarse.nrrd", Image(fine.reshape(160, 2, 160, 2).mean((1, 3)), (0.1, 0.1, 1)))
+    results = texture("score", tmp_path / "fine.nrrd", tmp_path / "coarse.nrrd", "--model", example / "model.bonerisk")
+    assert results.rows[0]["score"] == pytest.approx(results.rows[1]["score"], abs=1e-3)
+    assert "resampled to 0.1 mm" in results.summary["notes"][0]
+
+
+def test_a_model_never_meets_a_pixel_size_that_it_cannot_compare(texture, example, tmp_path):
+    with pytest.raises(InputError, match="pixel size is not known"):
+        texture("score", save_dicom(tmp_path / "unknown.dcm", picture()), "--model", example / "model.bonerisk")
+    table, _ = save_cohort(tmp_path, {0: [0] * 3, 1: [1] * 3}, has_spacing=False)
+    model = texture("train", table, "--repeats", 1).folder / "model.bonerisk"
+    known = example / "images/synthetic-01.nrrd"
+    with pytest.raises(InputError, match="trained on images of unknown pixel size"):
+        texture("score", known, "--model", model)
+    assert np.isfinite(texture("score", known, "--model", model, "--in-pixels").rows[0]["score"])
+
+
+def test_retraining_computes_only_what_changed(texture, small, tmp_path, monkeypatch):
+    table, rows = small
+    first = texture("train", table, "--repeats", 1)
+    calls, compute = [], scans.pipeline_features
+    monkeypatch.setattr(scans, "pipeline_features", lambda *given: calls.append(1) or compute(*given))
+    assert texture("train", table, "--repeats", 1).rows == first.rows
+    write_table(table, [row | {"age": 60 + number} for number, row in enumerate(rows[::-1])])
+    texture("train", table, "--repeats", 2, "--seed", 5, "--covariates", "age")
+    assert not calls
+    write_image(tmp_path / "p0.nrrd", synthetic.bone_patch(0, 99, 90))
+    texture("train", table, "--repeats", 1)
+    assert len(calls) == 1
+    texture("train", table, "--repeats", 1, "--flat-field", 10)
+    assert len(calls) == 1 + len(rows)
+
+
+def test_both_papers_train_as_rivals_and_the_model_scores(texture, small, tmp_path, read_csv):
+    cheap = ["--repeats", 1, "--folds", 2, "--rounds", 2, "--trials", 12]
+    results = texture("train", small[0], "--pipeline", "cui", "--rivals", "ensemble,kavya", *cheap)
+    assert results.summary["rivals"].keys() == {"ensemble", "kavya"}
+    assert results.summary["rivals"]["ensemble"]["auc"] == 1
+    assert len(results.summary["fitted"]["case against control"]["Ballot"]) == 11
+    assert "glcm_energy_45" in read_csv(results.folder / "features.csv")[0]
+    scored = texture("score", "--cohort", small[0], "--model", results.folder / "model.bonerisk")
+    assert (scored.summary["evaluation"], all(row["in_training"] for row in scored.rows)) == ("apparent", True)
+
+
+def test_three_classes_are_reported_pair_by_pair(texture, tmp_path):
+    table, _ = save_cohort(tmp_path, {"normal": [0] * 5, "osteopenia": [0.6] * 5, "osteoporosis": [1.2] * 5}, 100)
+    results = texture("train", table, "--classes", "normal,osteopenia,osteoporosis", "--repeats", 1)
+    assert [pair["auc"] > 0.8 for pair in results.summary["pairs"]] == [True] * 3
+    assert {row["predicted"] for row in results.rows} == {"normal", "osteopenia", "osteoporosis"}
+
+
+def test_vertebrae_of_one_person_share_a_fold_and_a_bad_scan_becomes_a_row(texture, tmp_path):
+    table, rows = save_cohort(tmp_path, {0: [0] * 4, 1: [1] * 4}, size=230)
+    (tmp_path / "p0.nrrd").write_text("broken")
+    points = np.array([[(x, top + y) for y in (0, 110) for x in (170, 110, 50)] for top in (2, 116)], float)
+    write_landmarks(tmp_path / "spines.csv", [Landmarks(row["subject"], ("L1", "L2"), points) for row in rows])
+    results = texture("train", table, "--region", tmp_path / "spines.csv", "--repeats", 2)
+    good = [row for row in results.rows if "score" in row]
+    assert [subject for subject, _ in results.failures] == ["p0"]
+    assert [row["level"] for row in good] == ["L1", "L2"] * 7
+    assert [row["folds"] for row in good[::2]] == [row["folds"] for row in good[1::2]]
+
+
+def test_a_model_names_nobody(texture, small, tmp_path):
+    with zipfile.ZipFile(texture("train", small[0], "--cache", tmp_path / "mine").folder / "model.bonerisk") as model:
+        text = model.read("model.json").decode()
+    assert tmp_path.name not in text
+    assert '"p1' not in text
+    assert len(list((tmp_path / "mine").glob("*.npz"))) == 12
+
+
+@pytest.mark.parametrize(("pipeline", "score"), [("ensemble", -0.5978), ("cui", -0.5677), ("kavya", 0.8448)])
+def test_a_kept_model_of_format_1_scores_as_it_did(texture, pipeline, score):
+    (row,) = texture("score", KEPT / "synthetic.png", "--spacing", 0.1, "--model", KEPT / f"{pipeline}-1.bonerisk").rows
+    assert row["score"] == pytest.approx(score, abs=1e-3)
+
+
+def test_real_radiographs_of_every_kind(texture, shared, tmp_path):
+    dicom = sorted((shared / "data/formats/dicom_radiograph").iterdir())
+    for path in (shared / "data/radiograph/lateral_lumbar.jpg", shared / "data/radiograph/knee.png", *dicom):
+        image = read_image(path)
+        mask = np.zeros(image.shape, bool)
+        row, column = np.array(image.shape[1:]) // 2
+        mask[:, row - 45 : row + 45, column - 45 : column + 45] = True
+        write_image(tmp_path / "mask.nrrd", image.with_voxels(mask))
+        (found,) = texture("measure", path, "--region", tmp_path / "mask.nrrd").rows
+        assert 2 < found["fd_mean"] < 3.1, path.name
+
+
+def test_the_heel_radiographs_give_the_documented_auc(texture, shared):
+    results = texture("train", shared / "data/radiograph/tcb/cohort.csv")
+    assert (results.summary["scans"], results.summary["auc"]) == (116, pytest.approx(0.68, abs=0.03))

@@ -1,0 +1,140 @@
+"""Print the tables of docs/validation/texture.md, from a labelled cohort such as the 116 TCB images.
+
+Every pipeline meets the same folds, and makes all of its choices inside them.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from bonerisk.io import read_cohort, read_image
+from bonerisk.learning.validation import Sample, cross_validate
+from bonerisk.stats.roc import auc, delong, paired_delong
+from bonerisk.texture.features import pipeline_features
+from bonerisk.texture.pipelines import EnsembleScorer, make_scorer
+from bonerisk.texture.settings import TextureTrainSettings
+from bonerisk.texture.variogram import variogram_slope
+from bonerisk.threads import thread_map
+
+# No fold of this seed was used while the ensemble was designed.
+SEED = 2027
+PIPELINES: dict[str, dict[str, Any]] = {
+    "ensemble": {},
+    "cui": {"pipeline": "cui"},
+    "cui, scales searched": {"pipeline": "cui", "search_scales": True},
+    "cui, preset features": {"pipeline": "cui", "selection": "preset"},
+    "cui, quick": {"pipeline": "cui", "quick": True},
+    "kavya": {"pipeline": "kavya"},
+    "kavya, wrapper": {"pipeline": "kavya", "selection": "wrapper"},
+    "kavya, best three sets": {"pipeline": "kavya", "selection": "sets"},
+    "kavya, preset sets": {"pipeline": "kavya", "selection": "preset"},
+}
+SHUFFLES = 200
+
+
+class Study:
+    def __init__(self, table: Path, repeats: int) -> None:
+        cohort = read_cohort(table, labelled=True)
+        self.images = [read_image(scan.files["image"]).voxels[0].astype(float) for scan in cohort.scans]
+        self.labels = np.array([cohort.classes.index(scan.fields["label"]) for scan in cohort.scans])
+        self.subjects = [scan.subject for scan in cohort.scans]
+        self.settings = TextureTrainSettings(seed=SEED, repeats=repeats)
+
+    def describe(self, settings: TextureTrainSettings, blur: float = 0) -> tuple[list[str], np.ndarray]:
+        def features(grey: np.ndarray) -> dict[str, float]:
+            grey = ndimage.gaussian_filter(grey, blur)
+            return pipeline_features(grey, settings.pipeline, settings.scales, settings.search_scales)
+
+        rows = thread_map(features, self.images)
+        return list(rows[0]), np.array([list(row.values()) for row in rows])
+
+    def scores(self, scorer: Any, features: np.ndarray) -> np.ndarray:
+        """Held-out scores, a row per repeat."""
+        return cross_validate(scorer, Sample.of(features, self.labels, self.subjects), self.settings).scores["image"]
+
+    def mean_auc(self, scores: np.ndarray) -> str:
+        areas = [auc(self.labels == 1, repeat) for repeat in scores]
+        return f"{np.mean(areas):.3f} ± {np.std(areas, ddof=1):.3f}"
+
+
+def pipeline_rows(study: Study, chosen: list[str]) -> Iterator[list[str]]:
+    yield ["Pipeline", "AUC", "AUC of mean scores (95% CI)", "Accuracy", "Sensitivity", "Specificity", "p"]
+    is_case, ours = study.labels == 1, None
+    for name in dict.fromkeys(["ensemble", *chosen]):
+        settings = TextureTrainSettings(seed=SEED, **PIPELINES[name])
+        names, features = study.describe(settings)
+        sample = Sample.of(features, study.labels, study.subjects)
+        found = cross_validate(make_scorer(settings.pipeline, names, settings), sample, study.settings)
+        scores, right = found.scores["image"], (found.margins["image"] > 0) == is_case
+        pooled = delong(is_case, scores.mean(0))
+        against = "" if ours is None else f"{paired_delong(is_case, ours, scores.mean(0)).p:.2f}"
+        ours = scores.mean(0) if ours is None else ours
+        rates = [f"{rate:.2f}" for rate in (right.mean(), right[:, is_case].mean(), right[:, ~is_case].mean())]
+        yield [
+            name,
+            study.mean_auc(scores),
+            f"{pooled.value:.3f} ({pooled.low:.2f}–{pooled.high:.2f})",
+            *rates,
+            against,
+        ]
+
+
+def file_traits(grey: np.ndarray) -> list[float]:
+    """What tells of exposure and detector rather than of bone: levels, noise, hot pixels and stripes."""
+    noise = grey - ndimage.uniform_filter(grey, 3)
+    specks = (abs(noise) > 8 * noise.std()).sum()
+    return [grey.mean(), grey.min(), grey.max(), noise.std(), specks, noise.mean(0).std(), noise.mean(1).std()]
+
+
+def check_rows(study: Study) -> Iterator[list[str]]:
+    yield ["The ensemble's learner on", "Features", "AUC"]
+
+    def row(title: str, features: np.ndarray) -> list[str]:
+        return [title, str(features.shape[1]), study.mean_auc(study.scores(EnsembleScorer(seed=SEED), features))]
+
+    names, features = study.describe(study.settings)
+    traits = np.array([file_traits(grey) for grey in study.images])
+    design = np.column_stack([np.ones(len(traits)), traits])
+    yield row("Its own features", features)
+    yield row("Exposure and detector traits alone", traits)
+    yield row("Its features, less what those traits explain", features - design @ np.linalg.lstsq(design, features)[0])
+    yield row("Its features, after a blur of σ = 1.5 pixels", study.describe(study.settings, blur=1.5)[1])
+    yield row("The variogram slope alone", np.array([[variogram_slope(grey)] for grey in study.images]))
+    families = np.array([name.removeprefix("binned_").partition("_")[0] for name in names])
+    for family in dict.fromkeys(families):
+        yield row(f"The `{family}` family alone", features[:, families == family])
+
+    sample, generator = Sample.of(features, study.labels, study.subjects), np.random.default_rng(SEED)
+    areas, once = [], TextureTrainSettings(seed=SEED, repeats=1)
+    for shuffled in (sample.shuffled(generator) for _ in range(SHUFFLES)):
+        areas.append(auc(shuffled.labels == 1, cross_validate(EnsembleScorer(), shuffled, once).scores["image"][0]))
+    spread = f"{np.mean(areas):.3f} ± {np.std(areas, ddof=1):.3f}; highest {max(areas):.3f}"
+    yield [f"Its features, with the labels shuffled {SHUFFLES} times", str(len(names)), spread]
+    best = max(abs(auc(study.labels == 1, column) - 0.5) for column in features.T) + 0.5
+    yield ["No learner: the best feature in hindsight (apparent)", "1", f"{best:.3f}"]
+
+
+def show(rows: Iterator[list[str]]) -> None:
+    headings = next(rows)
+    print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cohort", type=Path)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--pipelines", nargs="*", choices=PIPELINES, default=list(PIPELINES))
+    options = parser.parse_args()
+    study = Study(options.cohort, options.repeats)
+    show(check_rows(study))
+    show(pipeline_rows(study, options.pipelines))
+
+
+if __name__ == "__main__":
+    main()
