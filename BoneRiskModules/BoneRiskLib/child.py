@@ -12,6 +12,16 @@ from pathlib import Path
 
 import slicer
 
+from bonerisk.errors import BoneRiskError
+
+
+class ChildError(BoneRiskError):
+    """Work in another process failed. `details` is what it printed, where that may help."""
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details
+
 
 @cache
 def _sessionDirectory() -> tempfile.TemporaryDirectory:
@@ -86,7 +96,9 @@ class Child:
                 subprocess.run(command, capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW, check=False)
         else:
             with suppress(ProcessLookupError, PermissionError):
+                # Not SIGKILL, which would keep a pool's resource tracker from tidying up.
                 os.killpg(self._process.pid, signal.SIGTERM)
+                os.killpg(self._process.pid, signal.SIGCONT)
         with suppress(OSError):
             self._process.stdin.close()
         with suppress(subprocess.TimeoutExpired):

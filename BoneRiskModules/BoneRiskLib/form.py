@@ -37,7 +37,7 @@ class Task:
     records, main, hidden
         Its settings. Those named in `main` are in view, those in `hidden` absent, and the rest under Advanced.
     appends
-        Whether its rows join the table of its last run. The method then takes `tableNode`.
+        Whether its rows join the table of its last run, or of the method that it names. It then takes `tableNode`.
     """
 
     title: str
@@ -47,7 +47,11 @@ class Task:
     records: Sequence[type[Settings]] = ()
     main: Sequence[str] = ()
     hidden: Sequence[str] = ()
-    appends: bool = False
+    appends: bool | str = False
+
+    @property
+    def tableRole(self) -> str:
+        return f"{self.appends if isinstance(self.appends, str) else self.method}.table"
 
     def settings(self) -> list[Setting]:
         absent = {*self.inputs, *self.hidden}

@@ -117,14 +117,13 @@ class AnalysisLogic(ScriptedLoadableModuleLogic):
         tableNode: Node | None = None,
         **nodes: Any,
     ) -> Result:
-        """Add the table, report and any ROC plot, and file all that the job added under `source`.
+        """Add the table, report and any plot of scores, and file all that the job added under `source`.
 
         The rows are appended to `tableNode` if there is one. `nodes` are further fields of `Result`.
         """
         name = f"{source.GetName()} {title}" if source else title
         report = addReport(output.folder / "report.html", f"{name} report")
-        if (output.folder / "roc.csv").exists():
-            nodes.setdefault("chartNode", tables.addRocChart(output.folder / "roc.csv"))
+        nodes["chartNode"] = nodes.get("chartNode") or _addUsualChart(output)
         if not output.folder.is_relative_to(job.folder.resolve()):
             model = output.folder / "model.bonerisk"
             nodes |= {"folder": output.folder, "modelPath": model if model.exists() else None}
@@ -139,3 +138,11 @@ class AnalysisLogic(ScriptedLoadableModuleLogic):
         groupUnder(source, title, [n for n in shown if n.IsA("vtkMRMLStorableNode") or n.IsA("vtkMRMLPlotChartNode")])
         facts = {"rows": output.rows, "columns": output.columns, "summary": output.summary, "failures": output.failures}
         return Result(tableNode=tableNode, reportNode=report, **facts, **nodes)  # type: ignore[arg-type]
+
+
+def _addUsualChart(output: Output) -> Node | None:
+    if (output.folder / "roc.csv").exists():
+        return tables.addRocChart(output.folder / "roc.csv")
+    if (output.folder / "classes.csv").exists():
+        return tables.addClassChart(output.folder / "classes.csv", output.rows)
+    return None

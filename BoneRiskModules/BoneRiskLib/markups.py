@@ -25,3 +25,17 @@ def addPoints(labels: list[str], points: np.ndarray, name: str, className: str =
             if np.isnan(point).any():
                 node.UnsetNthControlPointPosition(index)
     return node
+
+
+def startPlacing(markupsNode: Node) -> None:
+    """Let the next clicks in a view place the node. A list of points takes clicks until it is full, or Esc."""
+    application = slicer.app.applicationLogic()
+    selection, interaction = application.GetSelectionNode(), application.GetInteractionNode()
+    selection.SetReferenceActivePlaceNodeClassName(markupsNode.GetClassName())
+    selection.SetActivePlaceNodeID(markupsNode.GetID())
+    interaction.SetPlaceModePersistence(markupsNode.IsA("vtkMRMLMarkupsFiducialNode"))
+    interaction.SetCurrentInteractionMode(interaction.Place)
+
+
+def stopPlacing() -> None:
+    slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()

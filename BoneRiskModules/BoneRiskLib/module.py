@@ -38,6 +38,9 @@ class AnalysisModule(ScriptedLoadableModule):
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category="BoneRisk",
             sampleName=f"{self.parent.title} (synthetic)",
+            # Nothing is downloaded, but Sample Data fails without these lists.
+            uris=[],
+            fileNames=[],
             thumbnailFileName=self.resourcePath(f"Icons/{self.moduleName}.svg"),
             customDownloader=self._openExample,
         )
@@ -50,9 +53,12 @@ class AnalysisModule(ScriptedLoadableModule):
 class AnalysisTest(ScriptedLoadableModuleTest):
     """Base of the self-tests, which click through the form on its synthetic example."""
 
+    @property
+    def widget(self) -> Any:
+        return slicer.util.getModuleWidget(type(self).__name__.removesuffix("Test"))
+
     def setUp(self) -> None:
         slicer.mrmlScene.Clear()
-        self.widget = slicer.util.getModuleWidget(type(self).__name__.removesuffix("Test"))
 
     def runTest(self) -> None:
         for name in dir(self):

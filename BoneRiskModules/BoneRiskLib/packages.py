@@ -6,6 +6,7 @@ import shutil
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
@@ -14,20 +15,12 @@ from pathlib import Path
 import slicer
 from packaging.requirements import Requirement
 
-from bonerisk.errors import BoneRiskError
 from bonerisk.progress import Progress
-from BoneRiskLib.child import Child
+from BoneRiskLib.child import Child, ChildError
 
 REQUIREMENTS = Path(__file__).parents[1] / "Resources" / "requirements.txt"
+_HOUR = 3600
 _STEPS = ("Collecting", "Downloading", "Installing")
-
-
-class InstallError(BoneRiskError):
-    """The packages are not there. `details` is what pip said."""
-
-    def __init__(self, message: str, details: str = "") -> None:
-        super().__init__(message)
-        self.details = details
 
 
 def requirements() -> list[Requirement]:
@@ -62,25 +55,35 @@ def askToInstall() -> None:
         f"They take about 1 GB in {homeFolder()}. Slicer's own packages do not change."
     )
     if not slicer.util.confirmOkCancelDisplay(question, "BoneRisk", detailedText="\n".join(map(str, requirements()))):
-        raise InstallError("Nothing was installed. BoneRisk cannot run without its packages, and will ask next time.")
+        raise ChildError("Nothing was installed. BoneRisk cannot run without its packages, and will ask next time.")
 
 
 def install(progress: Progress) -> Iterator[None]:
     """Fill the package folder, yielding while pip works. Stopped early, it leaves nothing."""
     folder = packageFolder()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    for outdated in [*folder.parent.glob("packages-*"), *folder.parent.glob("partial-*")]:
-        shutil.rmtree(outdated, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix="partial-", dir=folder.parent, ignore_cleanup_errors=True) as scratch:
         target = Path(scratch) / "p"
         yield from _runPip(target, scratch, progress)
-        target.rename(folder)
+        # Another module, or another Slicer, may have been quicker.
+        if not folder.exists():
+            target.rename(folder)
+    abandoned = [path for path in folder.parent.glob("partial-*") if time.time() - path.stat().st_mtime > _HOUR]
+    for outdated in {*folder.parent.glob("packages-*"), *abandoned} - {folder}:
+        shutil.rmtree(outdated, ignore_errors=True)
 
 
 def _runPip(target: Path, scratch: str, progress: Progress) -> Iterator[None]:
     # With --target pip ignores what is installed, so the set is consistent in itself, with a numpy of its own.
     arguments = ["-m", "pip", "install", "--target", str(target), "--requirement", str(REQUIREMENTS)]
-    arguments += ["--only-binary=:all:", "--no-input", "--retries=2", "--progress-bar=off", "--no-warn-conflicts"]
+    arguments += [
+        "--only-binary=:all:",
+        "--no-compile",
+        "--no-input",
+        "--retries=2",
+        "--progress-bar=off",
+        "--no-warn-conflicts",
+    ]
     # Slicer may constrain pip to its own numpy, for which Intel macOS has no numba.
     environment = {"TMPDIR": scratch, "PIP_CONSTRAINT": "", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     pip, said, steps = Child(arguments, environment), [], 0
@@ -99,7 +102,7 @@ def _runPip(target: Path, scratch: str, progress: Progress) -> Iterator[None]:
     finally:
         pip.stop()
     if status != 0:
-        raise InstallError(
+        raise ChildError(
             "The packages could not be installed, and nothing was changed. "
             "Check the network connection and the free disk space, then try again.",
             "\n".join(said),

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bonerisk.image import Image, Segmentation
-from bonerisk.io.nrrd import read_nrrd, write_image
+from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.io.images import read_layers
+from bonerisk.io.nrrd import write_image
+from BoneRiskLib.facts import trueSpacing
 from BoneRiskLib.job import Job
 from BoneRiskLib.scene import Node, fileName
 from BoneRiskLib.segments import addSegmentation, maskOf
@@ -16,27 +18,31 @@ from BoneRiskLib.volumes import addMap, addVolume, imageOf, withAffine
 
 def loadImage(path: Path) -> Image:
     """A .nrrd file that a command wrote."""
-    return read_nrrd(path).layers[0]
+    return read_layers(path).images[0]
 
 
 def loadSegmentation(path: Path) -> Segmentation:
     """A .seg.nrrd file that a command wrote."""
-    content = read_nrrd(path)
-    return Segmentation(content.layers[0], tuple(segment for _layer, segment in content.segments()))
+    content = read_layers(path)
+    return Segmentation(content.images[0], tuple(segment for _layer, segment in content.segments))
 
 
 class ScanFile:
     """A volume node as a temporary file, at `path`.
 
     With `spacing` the file has that voxel size instead of the node's. Regions and points are scaled with it, and
-    results scaled back, so they still lie on the node.
+    results scaled back, so they still lie on the node. `image` stands in for the voxels of a node that is no volume.
     """
 
-    def __init__(self, job: Job, volumeNode: Node, spacing: Sequence[float] | None = None) -> None:
+    def __init__(
+        self, job: Job, volumeNode: Node, spacing: Sequence[float] | None = None, image: Image | None = None
+    ) -> None:
         self.node, self._job = volumeNode, job
-        self.image = self._shown = imageOf(volumeNode)
-        if spacing:
+        self.image = self._shown = image or imageOf(volumeNode)
+        if spacing := spacing or (None if image else trueSpacing(volumeNode)):
             self.image = replace(self.image, spacing=tuple(np.broadcast_to(spacing, 3)), has_spacing=True)
+        elif not self.image.has_spacing:
+            self.image = replace(self.image, spacing=(1, 1, 1))
         self._toWorld = self._shown.affine @ np.linalg.inv(self.image.affine)
         self.path = job.newPath(fileName(volumeNode, ".nrrd"))
         write_image(self.path, self.image, compress=False)
@@ -47,22 +53,37 @@ class ScanFile:
         write_image(path, self.image.with_voxels(maskOf(region, self._shown, segment)), compress=False)
         return path
 
+    def segments(self, segmentationNode: Node, names: Sequence[str]) -> Path:
+        """Several segments as one file on the scan's grid. Where they overlap, the last one counts."""
+        labels = np.zeros(self.image.shape, np.uint8)
+        parts = tuple(Segment(label, name, (1, 1, 1)) for label, name in enumerate(names, 1))
+        for part in parts:
+            labels[maskOf(segmentationNode, self._shown, part.name)] = part.label
+        path = self._job.newPath("segments.seg.nrrd")
+        write_image(path, Segmentation(self.image.with_voxels(labels), parts), compress=False)
+        return path
+
     def points(self, world: np.ndarray) -> np.ndarray:
         """Where LPS points of the scene are in the file."""
         return self.image.points(self._shown.indices(world))
 
     def addSegmentation(self, path: Path, title: str) -> Node:
         content = loadSegmentation(path)
-        return addSegmentation(replace(content, labels=self._placed(content.labels)), self.named(title))
+        node = addSegmentation(replace(content, labels=self.placed(content.labels)), self.named(title))
+        if self.node.IsA("vtkMRMLVolumeNode"):
+            # Segment Editor takes this as the source volume.
+            node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), self.node.GetID())
+        return node
 
     def addVolume(self, path: Path, title: str) -> Node:
-        return addVolume(self._placed(loadImage(path)), self.named(title))
+        return addVolume(self.placed(loadImage(path)), self.named(title))
 
     def addMap(self, path: Path, title: str, legend: str, diverging: bool = False) -> Node:
-        return addMap(self._placed(loadImage(path)), self.named(title), legend, diverging)
+        return addMap(self.placed(loadImage(path)), self.named(title), legend, diverging)
 
     def named(self, title: str) -> str:
         return f"{self.node.GetName()} {title}"
 
-    def _placed(self, image: Image) -> Image:
+    def placed(self, image: Image) -> Image:
+        """An image that lies on the file, moved to lie on the node."""
         return withAffine(image, self._toWorld @ image.affine)

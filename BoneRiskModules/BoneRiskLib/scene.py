@@ -34,9 +34,13 @@ def addNode(className: str, name: str) -> Node:
     return slicer.mrmlScene.AddNewNodeByClass(className, slicer.mrmlScene.GenerateUniqueName(name))
 
 
+def isNode(value: Any, className: str = "vtkMRMLNode") -> bool:
+    return isinstance(value, slicer.vtkMRMLNode) and bool(value.IsA(className))
+
+
 def requireNode(value: Any, className: str, what: str) -> None:
-    if not (isinstance(value, slicer.vtkMRMLNode) and value.IsA(className)):
-        given = value.GetClassName() if isinstance(value, slicer.vtkMRMLNode) else repr(value)
+    if not isNode(value, className):
+        given = value.GetClassName() if isNode(value) else repr(value)
         raise InputError(f"Give {what}, not {given}.")
 
 

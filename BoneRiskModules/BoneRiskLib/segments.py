@@ -8,8 +8,9 @@ import vtk
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image, Segmentation
-from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom
-from BoneRiskLib.volumes import resampled, vtkImageOf
+from BoneRiskLib.facts import factsOf
+from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, isNode, matrixFrom, matrixOf, requireNode
+from BoneRiskLib.volumes import resampled, vtkImageOf, withAffine
 
 _LABELMAP = "Binary labelmap"
 
@@ -55,19 +56,34 @@ def segmentNames(segmentationNode: Node) -> dict[str, str]:
     return {segmentId: segmentation.GetSegment(segmentId).GetName() for segmentId in segmentation.GetSegmentIDs()}
 
 
+def gridOf(segmentationNode: Node) -> Image:
+    """A blank image on the grid that a segmentation is edited on."""
+    requireNode(segmentationNode, "vtkMRMLSegmentationNode", "a segmentation node")
+    converter, grid = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData()
+    name = converter.GetReferenceImageGeometryParameterName()
+    geometry = segmentationNode.GetSegmentation().GetConversionParameter(name)
+    if not (geometry and converter.DeserializeImageGeometry(geometry, grid, False)):
+        raise InputError(f"{segmentationNode.GetName()} has no voxel grid. Give it a source volume in Segment Editor.")
+    ijkToLps, parent = RAS_LPS @ matrixFrom(grid.GetImageToWorldMatrix), segmentationNode.GetParentTransformNode()
+    ijkToLps[:, 3] = ijkToLps @ (*grid.GetExtent()[::2], 1)
+    source = segmentationNode.GetNodeReference(segmentationNode.GetReferenceImageGeometryReferenceRole())
+    known = not source or factsOf(source)["has_spacing"]
+    blank = Image(np.broadcast_to(False, grid.GetDimensions()[::-1]), (1, 1, 1), has_spacing=known)
+    return withAffine(blank, matrixOf(parent) @ ijkToLps if parent else ijkToLps)
+
+
 def maskOf(region: Node, like: Image, segment: str | int | None = None) -> np.ndarray:
     """A segment, a label map, an ROI box or a closed curve on the grid of `like`, matched in the world.
 
     `segment` is a segment's name or ID, or a label value. It is needed where there are several.
     """
-    isA = region.IsA if isinstance(region, slicer.vtkMRMLNode) else lambda _: False
-    if isA("vtkMRMLSegmentationNode"):
+    if isNode(region, "vtkMRMLSegmentationNode"):
         mask = _segmentMask(region, like, segment)
-    elif isA("vtkMRMLScalarVolumeNode"):
+    elif isNode(region, "vtkMRMLScalarVolumeNode"):
         mask = _labelMask(region, like, segment)
-    elif isA("vtkMRMLMarkupsROINode"):
+    elif isNode(region, "vtkMRMLMarkupsROINode"):
         mask = _boxMask(region, like)
-    elif isA("vtkMRMLMarkupsClosedCurveNode"):
+    elif isNode(region, "vtkMRMLMarkupsClosedCurveNode"):
         mask = _curveMask(region, like)
     else:
         raise InputError("A region is a segmentation, a label map, an ROI box or a closed curve.")

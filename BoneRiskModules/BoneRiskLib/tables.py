@@ -10,9 +10,10 @@ import slicer
 import vtk
 
 from bonerisk.io.records import Row, column_names
-from bonerisk.report.blocks import Column
+from bonerisk.report.blocks import Column, shown
 from BoneRiskLib.scene import Node, addNode, sourceFile
 
+_MOST_MARKED = 3
 _FILE_COLUMNS = ("image", "mask", "region", "reference", "landmarks")
 # Slicer saves tables without escaping these, and would read back other text.
 _SAVABLE = str.maketrans('"\t\r\n', "'   ")
@@ -113,6 +114,20 @@ def addRocChart(path: Path) -> Node:
         xs.append(row["false_positive_rate"])
         ys.append(row["sensitivity"])
     return addChart(curves, "ROC", "1 - specificity", "Sensitivity")
+
+
+def addClassChart(path: Path, rows: Sequence[Row]) -> Node:
+    """Where a few scores fall among those of the model's training classes."""
+    curves: dict[str, Any] = {}
+    for row in readRows(path):
+        xs, ys = curves.setdefault(f"Training class {shown(row['class'])}", ([], []))
+        xs.append(row["score"])
+        ys.append(row["percentile"])
+    scored = [row for row in rows if row.get("score") is not None]
+    for row in scored if len(scored) <= _MOST_MARKED else ():
+        name = " ".join(str(row[key]) for key in ("subject", "side", "level") if row.get(key))
+        curves[name] = [row["score"]] * 2, [0, 100]
+    return addChart(curves, "Scores", "Score", "Percentile of the class")
 
 
 def _column(name: str, values: Sequence[Any]) -> Any:

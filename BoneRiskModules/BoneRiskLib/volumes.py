@@ -1,7 +1,6 @@
 """Volume nodes as images and back, where they are in the world and with what is known of their values."""
 
-import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,13 +10,9 @@ import vtk
 from vtk.util import numpy_support
 
 from bonerisk.errors import InputError
-from bonerisk.image import Calibration, Image
-from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, requireNode, sourceFile
-
-# JSON that scenes store: `unit`, `calibration`, `acquisition`, and `placeholder`, the spacing that stands in for an
-# unknown one. The size counts as known as soon as the user sets another.
-FACTS = "BoneRisk.Facts"
-_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+from bonerisk.image import Image
+from BoneRiskLib.facts import factsOf, keepFacts
+from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, requireNode
 
 
 def imageOf(volumeNode: Node) -> Image:
@@ -29,7 +24,7 @@ def imageOf(volumeNode: Node) -> Image:
     ijkToRas = matrixFrom(volumeNode.GetIJKToRASMatrix)
     linear = not parent or parent.IsTransformToWorldLinear()
     toWorld = matrixFrom(parent.GetMatrixTransformToWorld) if parent and linear else np.eye(4)
-    image = withAffine(Image(voxels, (1, 1, 1), **_facts(volumeNode)), RAS_LPS @ toWorld @ ijkToRas)
+    image = withAffine(Image(voxels, (1, 1, 1), **factsOf(volumeNode)), RAS_LPS @ toWorld @ ijkToRas)
     if linear and (len(voxels) == 1 or np.allclose(image.direction.T @ image.direction, np.eye(3), atol=1e-4)):
         return image
     grid = _squareGrid(image, None if linear else parent)
@@ -84,13 +79,7 @@ def addVolume(image: Image, name: str) -> Node:
     node = addNode("vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_LPS @ image.affine))
     node.SetAndObserveImageData(vtkImageOf(image.voxels))
-    facts = {
-        "unit": image.unit,
-        "calibration": asdict(image.calibration) if image.calibration else None,
-        "acquisition": dict(image.acquisition),
-        "placeholder": None if image.has_spacing else image.spacing,
-    }
-    node.SetAttribute(FACTS, json.dumps(facts, default=float))
+    keepFacts(node, image)
     node.CreateDefaultDisplayNodes()
     return node
 
@@ -145,36 +134,6 @@ def _greyValues(volumeNode: Node) -> np.ndarray:
     if colors.shape[-1] > 1 and np.mean(colors.max(-1) - colors.min(-1) > 8) > 0.01:
         raise InputError(f"{volumeNode.GetName()} is in colour. Give the grey original.")
     return values[..., 1 if values.shape[-1] > 2 else 0]
-
-
-def _facts(volumeNode: Node) -> dict[str, Any]:
-    if not volumeNode.GetAttribute(FACTS) and (found := _factsOfSource(volumeNode)):
-        # Kept, since saving the scene hides where the volume came from.
-        volumeNode.SetAttribute(FACTS, json.dumps(found, default=float))
-    facts = json.loads(volumeNode.GetAttribute(FACTS) or "{}")
-    units, placeholder = volumeNode.GetVoxelValueUnits(), facts.get("placeholder")
-    return {
-        "unit": "hu" if units and units.GetCodeValue() == "[hnsf'U]" else facts.get("unit", "grey"),
-        "calibration": Calibration(**facts["calibration"]) if facts.get("calibration") else None,
-        "acquisition": facts.get("acquisition", {}),
-        "has_spacing": not (placeholder and np.allclose(placeholder, volumeNode.GetSpacing())),
-    }
-
-
-def _factsOfSource(volumeNode: Node) -> dict[str, Any]:
-    """What Slicer's own loader drops, or makes up: it gives a picture 1 mm pixels, or its size in print."""
-    path = sourceFile(volumeNode)
-    if path and path.suffix.lower() in _PICTURES:
-        import SimpleITK as sitk
-
-        reader = sitk.ImageFileReader()
-        reader.SetFileName(str(path))
-        try:
-            reader.ReadImageInformation()
-        except RuntimeError:
-            return {"placeholder": (1, 1, 1)}
-        return {"placeholder": (*reader.GetSpacing(), 1)[:3]}
-    return {}
 
 
 def _squareGrid(image: Image, warp: Node | None) -> Image:

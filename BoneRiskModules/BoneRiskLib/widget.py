@@ -23,6 +23,7 @@ from BoneRiskLib.scene import Node, openReport
 from BoneRiskLib.volumes import mapTitle, showVolumes
 
 _MOST_ROWS = 4
+_MOST_LISTED = 3000
 _MOST_NOTES = 5
 
 
@@ -112,7 +113,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
 
     def onApply(self) -> None:
         task, keywords = self.form.task, self.keywords()
-        if task.appends and (table := self._stored(f"{task.method}.table")):
+        if task.appends and (table := self._stored(task.tableRole)):
             keywords["tableNode"] = table
         self.form.save()
         self.start(getattr(self.logic, task.method), then=partial(self._onResult, task), **keywords)
@@ -185,7 +186,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
             parameters.SetParameter("resultText", self.form.inOwnWords(_overview(result)))
             parameters.SetParameter("resultFolder", str(result.folder or ""))
             if task.appends:
-                parameters.SetNodeReferenceID(f"{task.method}.table", result.tableNode.GetID())
+                parameters.SetNodeReferenceID(task.tableRole, result.tableNode.GetID())
         self.showResult(result)
 
     def _update(self, notice: str = "") -> None:
@@ -204,8 +205,11 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         parameters, table = self.logic.getParameterNode(), self._stored("resultTable")
         ui.resultsSection.visible = bool(table)
         ui.resultLabel.text = parameters.GetParameter("resultText")
-        if ui.resultTable.mrmlTableNode() != table:
-            ui.resultTable.setMRMLTableNode(table)
+        # The view makes an object of every cell, which takes seconds for a large cohort.
+        listed = table if table and table.GetNumberOfRows() <= _MOST_LISTED else None
+        ui.resultTable.visible = bool(listed)
+        if ui.resultTable.mrmlTableNode() != listed:
+            ui.resultTable.setMRMLTableNode(listed)
         ui.reportButton.enabled = bool(self._stored("resultReport"))
         ui.folderButton.visible = bool(parameters.GetParameter("resultFolder"))
         self._offerMaps(parameters)

@@ -6,22 +6,13 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bonerisk.errors import BoneRiskError
 from bonerisk.progress import Progress
 from BoneRiskLib import packages
-from BoneRiskLib.child import Child, Tail
+from BoneRiskLib.child import Child, ChildError, Tail
 
 # The launcher puts Slicer's packages ahead of PYTHONPATH, so the order is set again from inside.
 _START = "import sys; sys.path[:1] = sys.argv[2:]; from bonerisk.cli.worker import serve; serve(int(sys.argv[1]))"
 _idle: list[Child] = []
-
-
-class CommandError(BoneRiskError):
-    """A command failed. `details` holds a traceback, if the failure was not foreseen."""
-
-    def __init__(self, message: str, details: str = "") -> None:
-        super().__init__(message)
-        self.details = details
 
 
 def warmUp() -> None:
@@ -48,7 +39,7 @@ def run(arguments: Sequence[str], events: Path, progress: Progress) -> Generator
     stopIdle()
     _idle.append(worker)
     if "error" in answer:
-        raise CommandError(answer["error"], answer["details"])
+        raise ChildError(answer["error"], answer["details"])
     return answer["results"]
 
 
@@ -65,11 +56,11 @@ def _await(worker: Child, arguments: Sequence[str], events: Tail, progress: Prog
         yield
 
 
-def _death(status: int, log: str) -> CommandError:
+def _death(status: int, log: str) -> ChildError:
     if "ImportError" in log or "ModuleNotFoundError" in log:
-        return CommandError(f"BoneRisk's packages do not load. Delete {packages.homeFolder()} to reinstall them.", log)
+        return ChildError(f"BoneRisk's packages do not load. Delete {packages.homeFolder()} to reinstall them.", log)
     message = "The analysis process ended suddenly, most likely for lack of memory. Crop the scan, or try again."
-    return CommandError(message, f"Exit status {status}\n{log}")
+    return ChildError(message, f"Exit status {status}\n{log}")
 
 
 def _start() -> Child:

@@ -160,6 +160,14 @@ class Host:
         slicer.util.selectModule(name)
         return slicer.util.getModuleWidget(name)
 
+    def reload(self, name):
+        """Replace a module's widget, as the Reload button does."""
+        module = self._app.moduleManager().module(name)
+        module.widgetRepresentation().self().cleanup()
+        module.widgetRepresentation().hide()
+        module._source, module._retired, module._widget = importlib.reload(module._source), module._widget, None
+        return self.open(name)
+
     def answer(self, agree):
         """How message boxes are answered from now on."""
         widgets.ctkMessageBox.answer = QtWidgets.QMessageBox.Ok if agree else QtWidgets.QMessageBox.Cancel

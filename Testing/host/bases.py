@@ -62,5 +62,5 @@ class SampleDataLogic:
     sources: ClassVar[dict] = {}
 
     @staticmethod
-    def registerCustomSampleDataSource(category, sampleName, thumbnailFileName, customDownloader):
+    def registerCustomSampleDataSource(category, sampleName, uris, fileNames, thumbnailFileName, customDownloader):
         SampleDataLogic.sources[sampleName] = {"thumbnail": thumbnailFileName, "load": customDownloader}

@@ -161,3 +161,9 @@ def test_a_table_comes_back_from_a_saved_scene_with_its_types(host, tmp_path):
     tables.addTable(rows, "results")
     host.reload_scene(tmp_path / "scene.mrb")
     assert tables.rowsOf(slicer.util.getNode("results")) == [rows[0] | {"notes": "Müller, '骨'"}, rows[1]]
+
+
+def test_slicers_own_loader_keeps_the_unit_that_a_file_states(tmp_path):
+    write_image(tmp_path / "scan.nrrd", oblique(unit="scanco-native", calibration=Calibration(0.2, -390)))
+    image = imageOf(slicer.util.loadVolume(tmp_path / "scan.nrrd"))
+    assert (image.unit, image.calibration) == ("scanco-native", Calibration(0.2, -390))

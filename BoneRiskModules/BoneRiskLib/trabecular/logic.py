@@ -1,21 +1,33 @@
 """The `bonerisk trabecular` commands, on nodes."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-from bonerisk.trabecular.settings import TrabecularSettings
+import numpy as np
 
+from bonerisk.errors import InputError
+from bonerisk.grid import bounding_box
+from bonerisk.image import Segment, Segmentation
+from bonerisk.io import read_header
 from bonerisk.io.settings import ReadSettings
-from BoneRiskLib.job import Job, Steps, blocking
+from bonerisk.trabecular.settings import TrabecularSettings
+from BoneRiskLib.job import Job, Output, Steps, blocking
 from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
 from BoneRiskLib.scan import ScanFile, loadImage
-from BoneRiskLib.scene import Node
+from BoneRiskLib.scene import Node, isNode
+from BoneRiskLib.segments import addSegmentation, gridOf, maskOf, segmentNames
 from BoneRiskLib.volumes import addVolume
 
 _MAPS = {"thickness": "Tb.Th (mm)", "separation": "Tb.Sp (mm)", "bv_tv": "BV/TV", "anisotropy": "Anisotropy"}
+_TRABECULAR, _CORTEX = "Trabecular compartment", "Cortex"
+# A result's bone remembers how it was measured: in this attribute, and in a reference of this name to the region.
+_MEASURED = "BoneRisk.Measured"
 
 
 class TrabecularSegmentLogic(AnalysisLogic):
+    """Keywords are the command line's settings. `tableNode` is a table to append the result's row to."""
+
     analysis = "trabecular"
 
     @blocking
@@ -23,27 +35,100 @@ class TrabecularSegmentLogic(AnalysisLogic):
         self,
         job: Job,
         volumeNode: Node,
-        region: Node | str = "auto",
+        region: Node | str | None = None,
         segment: str | None = None,
         tableNode: Node | None = None,
         **keywords: Any,
     ) -> Steps[Result]:
-        """Segment the bone and measure it, in an ROI box, a segment, a label map, "auto" or "all"."""
+        """Segment the bone and measure it. `region` is an ROI box, a segmentation, a label map, "auto" or "all"."""
+        if isNode(volumeNode, "vtkMRMLSegmentationNode"):
+            return (yield from job.call(self.measureSegment, volumeNode, None, region, segment, tableNode, **keywords))
         settings, reading = records(keywords, TrabecularSettings, ReadSettings)
         scan = ScanFile(job, volumeNode, reading.spacing)
-        where = region if isinstance(region, str) else scan.mask(region, segment)
-        output = yield from job.run("trabecular", "measure", scan.path, "--region", where, settings=[settings, reading])
+        where = _regionOptions(scan, region, segment)
+        output = yield from job.run("trabecular", "measure", scan.path, *where, settings=[settings, reading])
+        nodes = _addCompartments(scan, output, region)
         bone = scan.addSegmentation(output.folder / "bone.seg.nrrd", "bone")
-        files = {name: output.folder / f"{name}.nrrd" for name in _MAPS}
-        maps = {name: scan.addMap(path, name, _MAPS[name]) for name, path in files.items() if path.exists()}
-        return self.result(job, output, "structure", volumeNode, tableNode, segmentationNode=bone, maps=maps)
+        if isNode(region):
+            nodes["region"] = _addCopyOfRegion(scan, Path(where[1]))
+        own = nodes.get("compartments") or nodes.get("region")
+        spacing = read_header(output.folder / "bone.seg.nrrd").spacing if reading.spacing else None
+        bone.SetAttribute(_MEASURED, json.dumps({"inRegion": bool(own), "spacing": spacing}))
+        bone.SetNodeReferenceID(_MEASURED, own.GetID() if own else None)
+        maps, title = _addMaps(scan, output), str(output.rows[0]["method"])
+        return self.result(job, output, title, volumeNode, tableNode, segmentationNode=bone, maps=maps, nodes=nodes)
 
     @blocking
-    def measureCohort(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
+    def measureSegment(
+        self,
+        job: Job,
+        segmentationNode: Node,
+        boneSegment: str | None = None,
+        region: Node | str | None = None,
+        segment: str | None = None,
+        tableNode: Node | None = None,
+        **keywords: Any,
+    ) -> Steps[Result]:
+        """Measure a segment as it is. An earlier result is measured in its own region, unless another is given."""
+        bone, grid = segmentationNode, gridOf(segmentationNode)
+        earlier = json.loads(bone.GetAttribute(_MEASURED) or "{}")
+        if earlier and not region:
+            region = bone.GetNodeReference(_MEASURED) if earlier["inRegion"] else "all"
+            if not region:
+                raise InputError(f"The region that {bone.GetName()} was measured in is gone. Choose a region.")
+        keywords |= {"method": "binary", "spacing": keywords.get("spacing") or earlier.get("spacing")}
+        settings, reading = records(keywords, TrabecularSettings, ReadSettings)
+        scan = ScanFile(job, bone, reading.spacing, grid.with_voxels(maskOf(bone, grid, boneSegment)))
+        where = _regionOptions(scan, region, segment)
+        output = yield from job.run("trabecular", "measure", scan.path, *where, settings=[settings, reading])
+        nodes, maps = _addCompartments(scan, output, region), _addMaps(scan, output)
+        source = bone.GetNodeReference(bone.GetReferenceImageGeometryReferenceRole())
+        return self.result(
+            job, output, "segment", bone, tableNode, volumeNode=source, segmentationNode=bone, maps=maps, nodes=nodes
+        )
+
+    @blocking
+    def measureCohort(self, job: Job, cohort: Node | File, region: str = "auto", **keywords: Any) -> Steps[Result]:
         """Measure every scan of a cohort table, into the folder `out`."""
-        arguments = ["--cohort", tableFile(job, cohort)]
+        arguments = ["--cohort", tableFile(job, cohort), *_regionOptions(None, region, None)]
         output = yield from self.runCohort(job, "measure", arguments, [TrabecularSettings, ReadSettings], keywords)
         return self.result(job, output, "Trabecular cohort")
 
     def addExample(self, folder: Path) -> dict[str, Any]:
         return {"volumeNode": addVolume(loadImage(folder / "cube.nrrd"), "Synthetic bone")}
+
+
+def _regionOptions(scan: ScanFile | None, region: Node | str | None, segment: str | None) -> list[File]:
+    if not region or region in ("auto", "all"):
+        return ["--region", region or "auto"]
+    if scan is None or not isNode(region):
+        raise InputError(f'Give the region as a node, "auto" or "all", not {region!r}.')
+    names = segmentNames(region) if isNode(region, "vtkMRMLSegmentationNode") else {}
+    if {_TRABECULAR, _CORTEX} <= {*names.values()} and names.get(segment or "", segment) in (None, _TRABECULAR):
+        # With the cortex, so that it is measured as edited too.
+        return ["--region", scan.segments(region, [_TRABECULAR, _CORTEX]), "--segment", _TRABECULAR]
+    return ["--region", scan.mask(region, segment)]
+
+
+def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) -> dict[str, Node]:
+    path = output.folder / "compartments.seg.nrrd"
+    if isNode(region) or not path.exists():
+        return {}
+    node = scan.addSegmentation(path, "compartments")
+    node.GetDisplayNode().SetVisibility2DFill(False)
+    return {"compartments": node}
+
+
+def _addCopyOfRegion(scan: ScanFile, path: Path) -> Node:
+    """The region as it was measured, since the user may move the box or edit the segment for the next run."""
+    mask = loadImage(path)
+    mask = mask.with_voxels((mask.voxels == 1).view(np.uint8))
+    content = Segmentation(scan.placed(mask.crop(bounding_box(mask.voxels))), (Segment(1, "Region", (0.2, 0.6, 1)),))
+    node = addSegmentation(content, scan.named("region"))
+    node.SetDisplayVisibility(False)
+    return node
+
+
+def _addMaps(scan: ScanFile, output: Output) -> dict[str, Node]:
+    paths = {name: output.folder / f"{name}.nrrd" for name in _MAPS}
+    return {name: scan.addMap(path, name, _MAPS[name]) for name, path in paths.items() if path.exists()}
