@@ -1,5 +1,50 @@
 """The `bonerisk trabecular` commands."""
 
-from bonerisk.cli.options import group
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bonerisk.cli.options import CohortOption, Inputs, command, group
+from bonerisk.io.settings import ReadSettings
+from bonerisk.progress import Progress
+from bonerisk.settings import SeededSettings
+from bonerisk.study.settings import StudySettings
+from bonerisk.trabecular.settings import TrabecularSettings
+
+if TYPE_CHECKING:
+    from bonerisk.study.run import Results
 
 app = group("Segment trabecular bone in CT and measure its structure.")
+
+RegionOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MASK|auto|all",
+        help="A mask; all, for the whole box; or auto, the default: the trabecular compartment if a whole bone "
+        "is in view, otherwise the whole box.",
+    ),
+]
+
+
+@command(app)
+def measure(
+    settings: TrabecularSettings,
+    reading: ReadSettings,
+    study: StudySettings,
+    progress: Progress,
+    images: Inputs = None,
+    cohort: CohortOption = None,
+    region: RegionOption = None,
+) -> "Results":
+    """Segment trabecular bone, and measure its volume, thickness, spacing, connectivity and anisotropy."""
+    from bonerisk.trabecular.commands import measure_scans
+
+    return measure_scans(images, cohort, region, settings, reading, study, progress)
+
+
+@command(app)
+def example(settings: SeededSettings, study: StudySettings, progress: Progress) -> "Results":
+    """Write a synthetic cube of trabecular bone with a region, and a small synthetic cohort."""
+    from bonerisk.trabecular.demo import write_example
+
+    return write_example(settings, study, progress)

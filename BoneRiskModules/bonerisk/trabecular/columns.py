@@ -1,0 +1,45 @@
+"""The columns of results.csv."""
+
+from bonerisk.report.blocks import Column
+from bonerisk.trabecular.clinical.columns import COLUMNS as RESTORE_COLUMNS
+from bonerisk.trabecular.wholebone.columns import COLUMNS as WHOLE_BONE_COLUMNS
+
+_SPHERE = "Mean diameter of the largest sphere that holds each point of {}."
+_OTHERS = ("fch", "arg", "otsu", "gauss", "laplace-hamming")
+
+COLUMNS = (
+    Column("method", "Method", "", "How bone was told from marrow."),
+    Column("bv_tv", "BV/TV", "", "Bone volume over the region's volume, from 0 to 1.", headline=True),
+    Column("tb_th_mm", "Tb.Th", "mm", "Thickness. " + _SPHERE.format("the bone"), headline=True),
+    Column("tb_sp_mm", "Tb.Sp", "mm", "Separation. " + _SPHERE.format("the marrow"), headline=True),
+    Column("tb_sc_mm", "Tb.Sc", "mm", "Spacing. " + _SPHERE.format("the space between the midlines")),
+    Column("tb_n_per_mm", "Tb.N", "/mm", "Trabecular number, 1 / Tb.Sc.", headline=True),
+    Column("tb_nd_per_mm3", "Tb.Nd", "/mm³", "Nodes: places where the midlines branch."),
+    Column("tb_tm_per_mm3", "Tb.Tm", "/mm³", "Termini: free ends of the midlines, not counting cut ones."),
+    Column("conn_d_per_mm3", "Conn.D", "/mm³", "Connectivity density, corrected for cut faces.", headline=True),
+    Column("bs_bv_per_mm", "BS/BV", "/mm", "Bone surface, without cut faces, over bone volume."),
+    Column("da", "DA", "", "Anisotropy: longest over shortest mean intercept length, 1 or more.", headline=True),
+    Column("cnr", "CNR", "", "The difference of bone's and marrow's mean values, over the marrow's SD."),
+    *(
+        Column(f"da_{axis}", f"Main direction {axis}", "", "The longest intercepts' unit vector, in LPS.")
+        for axis in "xyz"
+    ),
+    Column("bs_tv_per_mm", "BS/TV", "/mm", "Bone surface over the region's volume."),
+    Column("tb_th_sd_mm", "Tb.Th SD", "mm", "Standard deviation of the local thickness."),
+    Column("tb_sp_sd_mm", "Tb.Sp SD", "mm", "Standard deviation of the local separation."),
+    Column("tb_th_plate_mm", "Tb.Th, plate model", "mm", "2 BV / BS, the thickness if all trabeculae were plates."),
+    Column("tb_n_plate_per_mm", "Tb.N, plate model", "/mm", "BV/TV over Tb.Th."),
+    Column("bv_mm3", "BV", "mm³", "Bone volume."),
+    Column("tv_mm3", "TV", "mm³", "The region's volume."),
+    Column("voxel_mm", "Voxel side", "mm", "Of the grid that was measured; the geometric mean if it is not cubic."),
+    Column("threshold", "Threshold", "", "The lowest value that is bone, after the method's filter."),
+    Column("threshold_mg_cm3", "Density threshold", "mg/cm³", "The same as a mineral density."),
+    Column("arg_sd_limit", "ARG's limit", "", "The limit of the region's SD that was assessed best."),
+    *(
+        Column(f"dice_{name.replace('-', '_')}", f"Dice with {name}", "", "Overlap of the two masks.")
+        for name in _OTHERS
+    ),
+    Column("tb_tmd_mg_cm3", "Tb.TMD", "mg/cm³", "Mean mineral density of the bone, less its surface voxels."),
+    *WHOLE_BONE_COLUMNS,
+    *RESTORE_COLUMNS,
+)

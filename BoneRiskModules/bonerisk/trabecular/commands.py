@@ -1,0 +1,107 @@
+"""What `bonerisk trabecular measure` does, on paths."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from bonerisk.cohort import Scan
+from bonerisk.errors import BoneRiskError
+from bonerisk.image import Image, Segmentation
+from bonerisk.io import ReadSettings, gather_cohort, read_header, read_image, read_mask
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.report.blocks import Section, Text
+from bonerisk.study.outcome import Content, Outcome
+from bonerisk.study.run import Results, Run
+from bonerisk.study.settings import StudySettings
+from bonerisk.trabecular import sections
+from bonerisk.trabecular.columns import COLUMNS
+from bonerisk.trabecular.methods.choice import Choice, choose_for_grey, may_be_blurred, resolution
+from bonerisk.trabecular.pipeline import Specimen, measure_structure, segment_scan
+from bonerisk.trabecular.regions import Region, find_region
+from bonerisk.trabecular.settings import TrabecularSettings
+
+_MOST_SURVEYED = 24
+
+
+def measure_scans(
+    images: Sequence[Path] | None,
+    table: Path | None = None,
+    region: str | Path | None = None,
+    settings: TrabecularSettings | None = None,
+    reading: ReadSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Measure images, or the cohort in a table. `region` is a mask's path, "auto" or "all"."""
+    settings, reading = settings or TrabecularSettings(), reading or ReadSettings()
+    word = str(region).lower() if str(region).lower() in ("auto", "all") else None
+    cohort = gather_cohort(
+        images, table, shared_files={"region": None if word else region}, shared_fields={"region": word}
+    )
+    with Run("trabecular measure", cohort.sources, [settings, reading], study, progress) as run:
+        choice = _choose_for_cohort(cohort.scans, settings, reading)
+        work = partial(_measure_scan, settings=settings, reading=reading, for_grey=choice)
+        finished = run.each(work, cohort.scans, key=[settings.as_dict(), reading.as_dict(), choice and choice.method])
+        reasons = " ".join(dict.fromkeys(item.details["method_reason"] for item in finished if item.details))
+        said = [Section("Method", [Text(reasons)])] if reasons and len(finished) > 1 else []
+        return run.finish_scans("Trabecular structure", finished, COLUMNS, summary={"headline": reasons}, sections=said)
+
+
+def _choose_for_cohort(scans: Sequence[Scan], settings: TrabecularSettings, reading: ReadSettings) -> Choice | None:
+    """One method for all grey scans, since figures from different methods cannot be compared.
+
+    It suits the coarsest scan of an evenly spread sample. A bad scan is passed over here, and reported in its turn.
+    """
+    if settings.method != "auto" or len(scans) == 1:
+        return None
+    headers = []
+    for scan in sorted(scans, key=lambda scan: scan.title)[:: -(-len(scans) // _MOST_SURVEYED)]:
+        with suppress(BoneRiskError, OSError):
+            header = read_header(scan.files["image"], reading)
+            header.require_spacing()
+            headers.append((replace(header, voxels=header.voxels[:1, :1, :1].copy()), scan))
+    calibrated = all(header.calibration for header, _ in headers)
+    for image, scan in sorted(headers, key=lambda pair: -resolution(pair[0])):
+        with suppress(BoneRiskError, OSError):
+            if not may_be_blurred(image, settings):
+                return choose_for_grey(image if calibrated else image.with_voxels(image.voxels), None, settings)
+            image = read_image(scan.files["image"], reading)
+            image.require_finite()
+            return choose_for_grey(image, find_region(image, _region_of(scan, image, reading))[0], settings)
+    return None
+
+
+def _measure_scan(
+    scan: Scan, progress: Progress, settings: TrabecularSettings, reading: ReadSettings, for_grey: Choice | None
+) -> Outcome:
+    image = read_image(scan.files["image"], reading)
+    specimen = segment_scan(image, _region_of(scan, image, reading), settings, portion(progress, 0.05, 0.3), for_grey)
+    # The maps need the room.
+    del image
+    specimen = measure_structure(specimen, portion(progress, 0.3, 1))
+    return Outcome(
+        [specimen.row],
+        _files(specimen),
+        specimen.notes,
+        specimen.details,
+        thumbnail=sections.thumbnail(specimen),
+        sections=partial(sections.scan_sections, specimen),
+    )
+
+
+def _region_of(scan: Scan, image: Image, reading: ReadSettings) -> Region:
+    if path := scan.files.get("region") or scan.files.get("mask"):
+        return read_mask(path, image, reading.segment)
+    return "all" if scan.fields.get("region") == "all" else "auto"
+
+
+def _files(specimen: Specimen) -> dict[str, Content]:
+    files: dict[str, Content] = {"bone.seg.nrrd": specimen.segmentation}
+    for name, image in specimen.images.items():
+        if isinstance(image, Segmentation):
+            files[f"{name}.seg.nrrd"] = image
+        elif specimen.settings.maps:
+            files[f"{name}.nrrd"] = image
+    return files | {f"{name}.csv": rows for name, rows in specimen.tables.items()}

@@ -1,0 +1,57 @@
+"""What `auto` picks, and why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bonerisk.image import Image
+from bonerisk.io.values import distinct_values
+from bonerisk.trabecular.settings import Method, TrabecularSettings
+
+# The coarsest voxel side in mm of micro-CT, and of HR-pQCT.
+MICRO_CT, HR_PQCT = 0.04, 0.1
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A method other than auto. `reason` is a sentence if auto picked it."""
+
+    method: Method
+    reason: str = ""
+
+
+def choose_method(
+    image: Image, region: np.ndarray | None, settings: TrabecularSettings, for_grey: Choice | None = None
+) -> Choice:
+    """The method for one scan. `for_grey` is what auto has picked for the grey scans of its cohort."""
+    if settings.method != "auto":
+        return Choice(settings.method)
+    if settings.threshold is not None or settings.density_threshold is not None:
+        return Choice("threshold", "auto chose threshold, as one was given.")
+    if distinct_values(image.voxels, 2):
+        return Choice("binary", "auto chose binary: the scan has two values, so it is a mask already.")
+    return for_grey or choose_for_grey(image, region, settings)
+
+
+def choose_for_grey(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Choice:
+    """The method that suits a grey scan. Its voxels are only looked at if `may_be_blurred`."""
+    if may_be_blurred(image, settings):
+        from bonerisk.trabecular.clinical import suits_restore
+
+        if suits_restore(image, region, settings):
+            return Choice("restore", "auto chose restore: the scanner's blur hides the trabeculae, and it is known.")
+    size = resolution(image)
+    if size > HR_PQCT:
+        return Choice("fch", f"auto chose fch, which suits clinical CT: the voxels reach {size:.3g} mm.")
+    if size > MICRO_CT and image.calibration:
+        return Choice("gauss", f"auto chose gauss, the standard for calibrated HR-pQCT: the voxels are {size:.3g} mm.")
+    return Choice("otsu", f"auto chose otsu: voxels of {size:.3g} mm resolve the trabeculae.")
+
+
+def may_be_blurred(image: Image, settings: TrabecularSettings) -> bool:
+    return settings.blur_fwhm is not None or resolution(image) > 0.9 * HR_PQCT
+
+
+def resolution(image: Image) -> float:
+    """The longest voxel side, or the slice thickness if that is more, in mm."""
+    return round(max(*image.spacing, float(image.acquisition.get("slice_thickness_mm", 0))), 6)

@@ -1,0 +1,70 @@
+"""Running the method that the settings name."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bonerisk.errors import InputError
+from bonerisk.image import Image
+from bonerisk.io.values import distinct_values
+from bonerisk.progress import Progress, silent
+from bonerisk.trabecular.methods import thresholds
+from bonerisk.trabecular.methods.choice import choose_method
+from bonerisk.trabecular.methods.segmented import Segmented
+from bonerisk.trabecular.settings import TrabecularSettings
+
+if TYPE_CHECKING:
+    from bonerisk.trabecular.clinical import Scanner
+
+_MOST_LABELS = 8
+
+
+def segment(
+    image: Image,
+    region: np.ndarray | None = None,
+    settings: TrabecularSettings | None = None,
+    progress: Progress = silent,
+    scanner: "Scanner | None" = None,
+) -> Segmented:
+    """The bone in a region of a scan, on the scan's own grid.
+
+    Filters see the region's surroundings, and statistics do not. `restore` measures the `scanner` if none is given.
+    """
+    settings = settings or TrabecularSettings()
+    match choose_method(image, region, settings).method:
+        case "binary":
+            found = _binary(image)
+        case "otsu":
+            found = thresholds.otsu(image, region)
+        case "threshold":
+            found = thresholds.fixed(image, settings)
+        case "gauss":
+            found = thresholds.gauss(image, region, settings)
+        case "laplace-hamming":
+            found = thresholds.laplace_hamming(image, region, settings)
+        case "fch":
+            from bonerisk.trabecular.methods.fch import fch
+
+            found = fch(image, region, settings, progress)
+        case "arg":
+            from bonerisk.trabecular.methods.arg import arg
+
+            found = arg(image, region, progress)
+        case _:
+            from bonerisk.trabecular.clinical import find_scanner, restore
+
+            found = restore(image, region, scanner or find_scanner(image, region, settings), progress)
+    if region is not None:
+        np.logical_and(found.bone, region, out=found.bone)
+    return found
+
+
+def _binary(image: Image) -> Segmented:
+    values = distinct_values(image.voxels, _MOST_LABELS)
+    if not values:
+        raise InputError("The scan has many grey values, so it is no mask. Choose another --method, or leave it out.")
+    marrow = 0 if 0 in values else values[0]
+    others = ", ".join(f"{value:g}" for value in values if value != marrow)
+    return Segmented(
+        image.voxels != marrow, notes=(f"All the labels {others} were taken as bone.",) * (len(values) > 2)
+    )

@@ -1,0 +1,98 @@
+"""Linear and median filters with mirrored borders, several times faster than scipy's.
+
+A slab is padded and flattened, so each neighbour is a fixed offset and every inner loop is a long vector.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bonerisk.compiled import fast_kernel, kernel
+from bonerisk.threads import in_slabs
+from bonerisk.trabecular.methods.grey import Levels
+
+SLAB = 12
+_STRETCH = 1024
+
+
+def gaussian(sigma: float, radius: int | None = None) -> np.ndarray:
+    radius = int(4 * sigma + 0.5) if radius is None else radius
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return weights / weights.sum()
+
+
+def separable(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
+    """Three lines of weights as the kernels that apply each along its axis."""
+    return [np.reshape(z, (-1, 1, 1)), np.reshape(y, (1, -1, 1)), np.reshape(x, (1, 1, -1))]
+
+
+def correlate(volume: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
+    """Apply 3D kernels of odd sizes in turn. The result is float32."""
+    result = np.empty(volume.shape, np.float32)
+    in_slabs(lambda a, b: np.copyto(result[a:b], correlate_slab(volume, kernels, a, b)), len(volume), SLAB)
+    return result
+
+
+def correlate_slab(volume: np.ndarray, kernels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
+    """`correlate(volume, kernels)[start:stop]`."""
+    reach = np.sum([np.array(weights.shape) // 2 for weights in kernels], axis=0)
+    values = _padded(volume, start, stop, reach).astype(np.float32, copy=False)
+    for weights in kernels:
+        result = np.zeros((len(values) - len(weights) + 1, *values.shape[1:]), np.float32)
+        offsets = np.ravel_multi_index(np.nonzero(weights), values.shape)
+        _add_shifted(values.ravel(), offsets, weights[weights != 0].astype(np.float32), result.ravel())
+        values = result
+    return values[:, : volume.shape[1], : volume.shape[2]]
+
+
+def median(volume: np.ndarray, radius: int) -> np.ndarray:
+    """The median in a cube of 2 × radius + 1 voxels a side, as float32. It is exact to 16 bits of the range."""
+    if not radius:
+        return volume.astype(np.float32)
+    levels, result = Levels.spanning(volume, None), np.empty(volume.shape, np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        values = levels.of(_padded(volume, start, stop, np.full(3, radius)))
+        offsets = np.ravel_multi_index(tuple(np.indices([2 * radius + 1] * 3).reshape(3, -1)), values.shape)
+        middle = np.zeros((stop - start, *values.shape[1:]), np.uint16)
+        _select_middle(values.ravel(), offsets, (levels.count - 1).bit_length(), middle.ravel())
+        result[start:stop] = middle[:, : volume.shape[1], : volume.shape[2]] * np.float32(levels.width) + levels.low
+
+    in_slabs(fill, len(volume), SLAB)
+    return result
+
+
+def _padded(volume: np.ndarray, start: int, stop: int, reach: np.ndarray) -> np.ndarray:
+    planes = np.pad(np.arange(len(volume)), reach[0], "symmetric")[start : stop + 2 * reach[0]]
+    return np.pad(volume[planes], [(0, 0), (reach[1],) * 2, (reach[2],) * 2], "symmetric")
+
+
+@fast_kernel
+def _add_shifted(values: np.ndarray, offsets: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
+    length = min(len(result), len(values) - offsets[-1])
+    for start in range(0, length, _STRETCH):
+        total = result[start : min(start + _STRETCH, length)]
+        for tap in range(len(offsets)):
+            shifted, weight = values[start + offsets[tap] :], weights[tap]
+            for i in range(len(total)):
+                total[i] += weight * shifted[i]
+
+
+@kernel
+def _select_middle(values: np.ndarray, offsets: np.ndarray, bits: int, result: np.ndarray) -> None:
+    """Build each median from its highest bit down: a bit stays if at most half the values lie below it."""
+    length, half = min(len(result), len(values) - offsets[-1]), np.uint16(len(offsets) // 2)
+    below = np.empty(_STRETCH, np.uint16)
+    for start in range(0, length, _STRETCH):
+        middle = result[start : min(start + _STRETCH, length)]
+        for place in range(bits - 1, -1, -1):
+            bit = np.uint16(1 << place)
+            for i in range(len(middle)):
+                middle[i] |= bit
+                below[i] = 0
+            for offset in offsets:
+                shifted = values[start + offset :]
+                for i in range(len(middle)):
+                    below[i] += np.uint16(shifted[i] < middle[i])
+            for i in range(len(middle)):
+                middle[i] ^= bit if below[i] > half else np.uint16(0)

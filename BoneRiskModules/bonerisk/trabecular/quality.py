@@ -1,0 +1,107 @@
+"""Whether a scan can be measured, how good its grey values are, and what to say of the result."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from bonerisk.errors import InputError
+from bonerisk.grid import bounding_box
+from bonerisk.image import Image
+from bonerisk.trabecular.methods.choice import HR_PQCT, resolution
+from bonerisk.trabecular.methods.grey import mean_and_sd
+
+_FEWEST_VOXELS = 3
+_SAMPLE_VOXELS = 2**19
+# Noise has no more than this correlation between neighbours, or else no more than this skewness and excess kurtosis.
+_NOISE_CORRELATION, _NOISE_SKEW, _NOISE_KURTOSIS = 0.1, 0.1, 0.2
+# The coarsest pixels and slices in mm on which the methods were tried.
+_COARSEST_PIXEL, _COARSEST_SLICE = 0.2, 0.5
+_RESOLVED_VOXELS = 2.5
+
+
+def require_volume(image: Image) -> None:
+    """Refuse what is no 3D scan of known size with finite values that differ."""
+    if min(image.shape) < _FEWEST_VOXELS:
+        size = " × ".join(map(str, image.shape[::-1]))
+        raise InputError(
+            f"The image is 2D ({size}), and bone structure needs a volume. Give the whole stack of slices."
+        )
+    image.require_spacing()
+    image.require_finite()
+    first = image.voxels[0, 0, 0]
+    if all((plane == first).all() for plane in image.voxels):
+        raise InputError(f"The image is constant: every voxel is {float(first):g}. Check that it is the right file.")
+
+
+def require_region(region: np.ndarray, image: Image) -> None:
+    if region.shape != image.shape:
+        raise InputError(f"The region has shape {region.shape} and the image {image.shape}. Give it as an Image.")
+    if not region.any():
+        raise InputError("The region is empty. Draw it over the trabecular bone.")
+    if min(region[bounding_box(region)].shape) < _FEWEST_VOXELS:
+        raise InputError(f"The region is under {_FEWEST_VOXELS} voxels thick. Draw it through more slices.")
+
+
+def looks_like_noise(image: Image, region: np.ndarray | None) -> bool:
+    """Whether neighbours are unrelated, or the values form one bell curve. Any method would halve such a scan."""
+    box = (slice(None),) * 3 if region is None else bounding_box(region)
+    finest = 2 - int(np.argmin(image.spacing))
+    lines = np.moveaxis(image.voxels[box], finest, -1)
+    inside = np.broadcast_to(True, lines.shape) if region is None else np.moveaxis(region[box], finest, -1)
+    some = (slice(None, None, 1 + int(np.sqrt(lines.size / _SAMPLE_VOXELS))),) * 2
+    values = lines[some].astype(float)
+    pairs = inside[some][..., 1:] & inside[some][..., :-1]
+    first, second = values[..., 1:][pairs], values[..., :-1][pairs]
+    if first.size < 100 or not first.std():
+        return False
+    first, second = (first - first.mean()) / first.std(), (second - first.mean()) / first.std()
+    squares = first * first
+    is_bell = abs((squares * first).mean()) < _NOISE_SKEW and abs((squares * squares).mean() - 3) < _NOISE_KURTOSIS
+    return bool(is_bell or abs((first * second).mean()) < _NOISE_CORRELATION)
+
+
+def grey_figures(image: Image, bone: np.ndarray, region: np.ndarray | None) -> dict[str, float]:
+    """The contrast-to-noise ratio, and the mineral densities if the scan is calibrated."""
+    marrow, noise = mean_and_sd(image.voxels, ~bone if region is None else region > bone)
+    figures = {"cnr": (mean_and_sd(image.voxels, bone)[0] - marrow) / (noise or np.nan)}
+    if line := image.calibration:
+        for name, part in (("tb_bmd_mg_cm3", region), ("tb_tmd_mg_cm3", _peeled(bone))):
+            figures[name] = line.slope * mean_and_sd(image.voxels, part)[0] + line.intercept
+    return figures
+
+
+def resolution_notes(image: Image, method: str) -> Iterator[str]:
+    """What the scan's voxels, as acquired, leave of the truth."""
+    if resolution(image) > _COARSEST_SLICE or sorted(image.spacing)[1] > _COARSEST_PIXEL:
+        yield (
+            f"Voxels of {resolution(image):.3g} mm do not resolve trabeculae. Tb.Th is unresolved, and all the "
+            "figures of structure are apparent ones."
+        )
+    elif resolution(image) > HR_PQCT and method not in ("binary", "restore"):
+        yield (
+            "At this resolution the figures are apparent ones: BV/TV and Tb.Th can read four times too high, and "
+            "Tb.Th need not track the truth. --method restore corrects for the scanner's blur."
+        )
+
+
+def result_notes(row: Mapping[str, Any], side: float) -> Iterator[str]:
+    """What in a row of results, measured on voxels up to `side` mm long, calls for a second look."""
+    if row["cnr"] < 1:
+        yield "The contrast is lower than the noise (CNR under 1), so the segmentation may be mostly noise."
+    if row["bv_tv"] == 0:
+        yield "No bone was found in the region."
+    elif row["bv_tv"] > 0.7:
+        yield "Most of the region is bone. Check the threshold, and that the region holds no cortex or air."
+    if row["tb_th_mm"] < _RESOLVED_VOXELS * side:
+        yield f"The trabeculae are under {_RESOLVED_VOXELS} voxels thick, so Tb.Th is barely resolved."
+
+
+def _peeled(bone: np.ndarray) -> np.ndarray:
+    """The bone less its surface voxels, which are part marrow."""
+    core = bone.copy()
+    for axis in range(3):
+        source, target = np.moveaxis(bone, axis, 0), np.moveaxis(core, axis, 0)
+        target[1:] &= source[:-1]
+        target[:-1] &= source[1:]
+    return core

@@ -1,0 +1,62 @@
+"""Where in a scan to measure, and on which grid."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from bonerisk.errors import InputError
+from bonerisk.grid import bounding_box, match_mask, respace
+from bonerisk.image import Image
+from bonerisk.memory import require_memory
+from bonerisk.progress import Progress, silent
+from bonerisk.trabecular.quality import require_region
+
+if TYPE_CHECKING:
+    from bonerisk.trabecular.wholebone import WholeBone
+
+# A mask on the scan's own grid, a mask anywhere in space, or a word. None is "auto".
+Region = np.ndarray | Image | Literal["auto", "all"] | None
+
+# Filters and the scanner's blur reach this far beyond a region, in mm and at least in voxels.
+_SURROUNDINGS, _SURROUNDING_VOXELS = 2.0, 12
+_CUBIC_TOLERANCE = 0.01
+_BYTES_PER_RESAMPLED_VOXEL = 14
+
+
+def find_region(
+    image: Image, region: Region, progress: Progress = silent
+) -> tuple[np.ndarray | None, "WholeBone | None"]:
+    """The region as a mask, or None for the whole box, and the bone around it if that had to be found."""
+    if region is None or isinstance(region, str):
+        if region not in (None, "auto", "all"):
+            raise InputError(f'The region must be a mask, "auto" or "all", not {region!r}.')
+        from bonerisk.trabecular.wholebone import find_bone
+
+        whole = None if region == "all" else find_bone(image, progress)
+        return whole and whole.trabecular, whole
+    mask = match_mask(region, image, "The region") if isinstance(region, Image) else np.asarray(region, bool)
+    require_region(mask, image)
+    return mask, None
+
+
+def surroundings(image: Image, region: np.ndarray | None) -> tuple[slice, ...]:
+    """The slices that hold all of the scan that bears on the region."""
+    if region is None:
+        return (slice(None),) * 3
+    return bounding_box(region, np.maximum(np.ceil(_SURROUNDINGS / image.step), _SURROUNDING_VOXELS))
+
+
+def cubic(image: Image, side: float | None = None) -> Image:
+    """The scan on cubic voxels of `side` mm, by default its finest, by cubic spline. Itself if it has them."""
+    side = side or min(image.spacing)
+    if has_side(image, side):
+        return image
+    voxels = image.voxels.size * image.voxel_volume / side**3
+    require_memory(
+        _BYTES_PER_RESAMPLED_VOXEL * voxels, f"Measuring on voxels of {side:.3g} mm", "Give a smaller region"
+    )
+    return respace(image, side, order=3)
+
+
+def has_side(image: Image, side: float) -> bool:
+    return np.allclose(image.spacing, side, rtol=_CUBIC_TOLERANCE, atol=0)

@@ -1,0 +1,1 @@
+"""Three-dimensional morphometry of a bone mask. `indices` puts it together."""

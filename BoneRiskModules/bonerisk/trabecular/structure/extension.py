@@ -1,0 +1,35 @@
+"""Carrying bone on past the cut faces, so that thinning and smoothing do not take a cut for a surface."""
+
+import numpy as np
+
+from bonerisk.compiled import kernel
+
+MARGIN = 8
+INNER = (slice(MARGIN, -MARGIN),) * 3
+
+
+def extend(bone: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+    """The bone in a box `MARGIN` larger all round. Each voxel outside the region copies the nearest one inside."""
+    if region is None:
+        return np.pad(bone, MARGIN, "edge")
+    # The lowest bit is the bone, and the others count down the steps from the region.
+    cells = np.pad(region.view(np.uint8), MARGIN)
+    cells *= 254
+    cells[INNER] |= bone
+    depth, height, width = cells.shape
+    for shape in ((depth * height, width, 1), (depth, height, width), (1, depth, height * width)):
+        _spread(cells.reshape(shape))
+    cells &= 1
+    return cells.view(bool)
+
+
+@kernel
+def _spread(cells: np.ndarray) -> None:
+    """Pass each value along the middle axis, both ways, to the voxels that have none from as near."""
+    length = cells.shape[1]
+    for block in cells:
+        for first, stop, move in ((1, length, 1), (length - 2, -1, -1)):
+            for i in range(first, stop, move):
+                for j in range(block.shape[1]):
+                    offered = np.int16(block[i - move, j]) - 2
+                    block[i, j] = offered if offered > block[i, j] | 1 else block[i, j]

@@ -1,0 +1,119 @@
+"""The morphometric indices of a bone mask."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bonerisk.grid import bounding_box
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.trabecular.components import fill_cavities, keep_largest
+from bonerisk.trabecular.settings import TrabecularSettings
+from bonerisk.trabecular.structure.euler import euler_contribution
+from bonerisk.trabecular.structure.extension import extend
+from bonerisk.trabecular.structure.fabric import WindowMaps, anisotropy, window_blocks, window_maps
+from bonerisk.trabecular.structure.skeleton import skeletonize
+from bonerisk.trabecular.structure.surface import measure_surface
+from bonerisk.trabecular.structure.thickness import Calipers, Thickness
+
+# With less of a phase measurable, its mean thickness would say more of the region than of the bone.
+_LEAST_COVERAGE, _GOOD_COVERAGE = 0.2, 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Morphometry:
+    """The indices by column name, NaN where undefined, and their maps, which cover the slices `box` of the mask.
+
+    `direction` is the main direction of the trabeculae, along (z, y, x).
+    """
+
+    indices: Mapping[str, float]
+    direction: np.ndarray
+    notes: tuple[str, ...]
+    box: tuple[slice, ...]
+    thickness: np.ndarray
+    separation: np.ndarray
+    windows: WindowMaps | None
+
+
+def morphometry(
+    bone: np.ndarray,
+    step: np.ndarray,
+    region: np.ndarray | None = None,
+    settings: TrabecularSettings | None = None,
+    progress: Progress = silent,
+) -> Morphometry:
+    """Measure a boolean mask whose voxels are `step` mm along (z, y, x). Nothing outside the region counts."""
+    settings, step = settings or TrabecularSettings(), np.asarray(step, float)
+    box, bone, region = _cut_out(bone, region)
+    volume = (bone.size if region is None else count(region)) * step.prod()
+    bone_volume = count(bone) * step.prod()
+
+    progress(0, "Measuring connectivity")
+    euler = euler_contribution(fill_cavities(keep_largest(bone), region), region)
+    progress(0.05, "Measuring the surface")
+    extended = extend(bone, region)
+    surface = measure_surface(extended, step, region, window_blocks(settings.window, step) if settings.maps else None)
+    area, (degree, direction) = surface.area, anisotropy(surface.shadows)
+    windows = window_maps(bone, region, surface.shadows, settings.window, step) if settings.maps else None
+    del surface
+    skeleton = skeletonize(extended, region, _named(progress, 0.1, 0.25, "Thinning"))
+    del extended
+
+    # The midlines come first, as their map is not kept.
+    calipers, notes = Calipers(bone.shape, step, region, settings.thickness), list[str]()
+    spacing = _mean(calipers.thickness(skeleton.mask, False, _named(progress, 0.25, 0.6, "Tb.Sc")), "Tb.Sc", notes)
+    nodes, termini = skeleton.nodes, skeleton.termini
+    del skeleton
+    separation = calipers.thickness(bone, False, _named(progress, 0.6, 0.9, "Tb.Sp"))
+    thickness = calipers.thickness(bone, True, _named(progress, 0.9, 1, "Tb.Th"))
+    tb_th, tb_sp = _mean(thickness, "Tb.Th", notes), _mean(separation, "Tb.Sp", notes)
+
+    indices = {
+        "bv_tv": bone_volume / volume,
+        "tb_th_mm": tb_th,
+        "tb_sp_mm": tb_sp,
+        "tb_sc_mm": spacing,
+        "tb_n_per_mm": 1 / spacing,
+        "tb_nd_per_mm3": nodes / volume,
+        "tb_tm_per_mm3": termini / volume,
+        "conn_d_per_mm3": (1 - euler) / volume if bone_volume else np.nan,
+        "bs_bv_per_mm": area / bone_volume if bone_volume else np.nan,
+        "bs_tv_per_mm": area / volume,
+        "da": degree,
+        "tb_th_sd_mm": np.nan if np.isnan(tb_th) else thickness.sd,
+        "tb_sp_sd_mm": np.nan if np.isnan(tb_sp) else separation.sd,
+        "tb_th_plate_mm": 2 * bone_volume / area if area else np.nan,
+        "tb_n_plate_per_mm": bone_volume / volume / tb_th,
+        "bv_mm3": bone_volume,
+        "tv_mm3": volume,
+    }
+    indices = {name: float(value) for name, value in indices.items()}
+    return Morphometry(indices, direction, tuple(notes), box, thickness.map, separation.map, windows)
+
+
+def count(mask: np.ndarray) -> int:
+    """The number of true voxels, as a Python integer, which cannot overflow."""
+    return sum(int(np.count_nonzero(plane)) for plane in mask)
+
+
+def _cut_out(bone: np.ndarray, region: np.ndarray | None) -> tuple[tuple[slice, ...], np.ndarray, np.ndarray | None]:
+    """The region's bounding box, the bone in the region, and the region unless it fills that box."""
+    if region is None:
+        return tuple(map(slice, (0, 0, 0), bone.shape)), np.ascontiguousarray(bone, bool), None
+    box = bounding_box(region)
+    inside = region[box]
+    return box, np.logical_and(bone[box], inside, order="C"), None if inside.all() else inside
+
+
+def _named(progress: Progress, start: float, end: float, message: str) -> Progress:
+    return lambda fraction, _: portion(progress, start, end)(fraction, message)
+
+
+def _mean(thickness: Thickness, name: str, notes: list[str]) -> float:
+    if thickness.coverage < _LEAST_COVERAGE:
+        notes.append(f"{name} is left blank: too few of its spheres lie clear of the region's edge. Widen the region.")
+        return np.nan
+    if thickness.coverage < _GOOD_COVERAGE:
+        notes.append(f"{name} may be too low: its largest spheres do not fit in the region. Widen the region.")
+    return thickness.mean

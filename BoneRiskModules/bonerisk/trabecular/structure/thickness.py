@@ -1,0 +1,146 @@
+"""Local thickness: at each voxel, the diameter of the largest sphere in the phase that holds it.
+
+Hildebrand and Rüegsegger (1997), J Microsc 185:67–75.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.threads import in_slabs
+from bonerisk.trabecular.structure.distance import UNIT, Distances
+from bonerisk.trabecular.structure.spheres import SPHERE, chord_table, count_keys, find_spheres, paint_plane
+
+Convention = Literal["subvoxel", "bonej"]
+
+_KEYS = 2**16
+_SLAB = 16
+# A sphere that only just fits in the region stands for at most 20 like it.
+_LEAST_ROOM = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Thickness:
+    """The local thickness of one phase, in mm.
+
+    Attributes
+    ----------
+    map
+        float16, and 0 outside the phase and in the rim, where a wall cuts the largest sphere.
+    mean, sd
+        Over the phase's volume. NaN if it has none outside the rim.
+    coverage
+        The estimated share of the phase that is thin enough to be measured in a region of this size.
+    """
+
+    map: np.ndarray
+    mean: float
+    sd: float
+    coverage: float
+
+
+def local_thickness(
+    phase: np.ndarray, step: np.ndarray, region: np.ndarray | None = None, convention: Convention = "subvoxel"
+) -> Thickness:
+    """The thickness of a boolean mask within a region, on voxels of `step` mm along (z, y, x)."""
+    return Calipers(phase.shape, step, region, convention).thickness(phase, True)
+
+
+class Calipers:
+    """Measures the thickness of any phase in one region.
+
+    In the "subvoxel" convention a sphere counts only if it stays clear of the region's walls. That leaves out more
+    of the large ones, so each is weighted by the inverse of the share of the region in which it fits (Miles 1974).
+    In the "bonej" convention the diameter is twice the distance between voxel centres, and walls are open.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], step: np.ndarray, region: np.ndarray | None, convention: Convention
+    ) -> None:
+        self._shape, self._step, self._region = shape, np.asarray(step, float), region
+        self._walls = convention == "subvoxel"
+        sides = np.multiply(shape, self._step / self._step.min())
+        widest = (
+            sides.min() + 8 * self._step.max() / self._step.min()
+            if self._walls
+            else min(2 * np.linalg.norm(sides), 1024)
+        )
+        self._ticks = 2.0 ** np.floor(np.log2(_KEYS / widest))
+
+    def thickness(self, mask: np.ndarray, phase: bool, progress: Progress = silent) -> Thickness:
+        """The thickness of the voxels where `mask` equals `phase`."""
+        keys = np.arange(_KEYS)
+        diameters, counted = keys / self._ticks, (keys > 0) & (keys % 2 == 0)
+        if not self._walls:
+            counted &= keys < _KEYS - 2  # What no surface bounds.
+        shares = np.interp(diameters / 2 + 1.5, *self._room) if self._walls else np.ones(_KEYS)
+        lengths = diameters * self._step.min()
+
+        distances = Distances(mask, phase, self._region, self._step, self._walls)
+        spheres = self._spheres(distances, portion(progress, 0, 0.5))
+        shown = np.where(counted, lengths, 0).astype(np.float16)
+        thickness, counts = self._paint(distances, spheres, shown, portion(progress, 0.5, 1))
+
+        weights = counts * counted / np.maximum(shares, _LEAST_ROOM)
+        if not weights.any():
+            return Thickness(thickness, np.nan, np.nan, 0.0)
+        mean = np.average(lengths, weights=weights)
+        sd = np.sqrt(np.average((lengths - mean) ** 2, weights=weights))
+        return Thickness(thickness, float(mean), float(sd), min(1.0, float(weights.sum() / counts.sum())))
+
+    def _spheres(self, distances: Distances, progress: Progress) -> list[np.ndarray]:
+        chords = chord_table(self._step)[: None if self._walls else 0]
+
+        def find(start: int, stop: int) -> np.ndarray:
+            progress(start / self._shape[0], "")
+            planes = np.stack([distances.plane(z) for z in (-1, start - 1, start)])
+            found, scratch = [], np.empty(planes[0].size, SPHERE)
+            for z in range(start, stop):
+                planes[0], planes[1], planes[2] = planes[1], planes[2], distances.plane(z + 1)
+                count = find_spheres(planes, z, distances.weights, chords, self._ticks, scratch)
+                found.append(scratch[:count].view(np.uint8).copy())
+            return np.concatenate(found).view(SPHERE)
+
+        return in_slabs(find, self._shape[0], _SLAB)
+
+    def _paint(
+        self, distances: Distances, spheres: list[np.ndarray], shown: np.ndarray, progress: Progress
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The map of `shown[key]`, in the memory that the distances took, and the number of voxels of each key."""
+        thickness = distances.columns.view(np.float16)
+        batches = [(batch, batch["z0"].min(), batch["z1"].max()) for batch in spheres if len(batch)]
+
+        def paint(start: int, stop: int) -> np.ndarray:
+            progress(start / self._shape[0], "")
+            near = [
+                batch.take(np.flatnonzero((batch["z0"] < stop) & (batch["z1"] >= start))).view(np.uint8)
+                for batch, first, last in batches
+                if first < stop and last >= start
+            ]
+            crossing = np.concatenate([np.empty(0, np.uint8), *near]).view(SPHERE)
+            counts = np.zeros(_KEYS, np.int64)
+            spans = np.empty((self._shape[2].bit_length(), *self._shape[1:]), np.uint16)
+            for z in range(start, stop):
+                keys = paint_plane(crossing, z, distances.weights, spans)
+                if self._region is not None:
+                    keys *= self._region[z]
+                count_keys(keys, counts)
+                shown.take(keys, out=thickness[z], mode="clip")
+            return counts
+
+        return thickness, np.sum(in_slabs(paint, self._shape[0], _SLAB // 2), axis=0)
+
+    @cached_property
+    def _room(self) -> tuple[np.ndarray, np.ndarray]:
+        """Depths below the walls, in finest voxel sides, and the share of the region that lies deeper."""
+        region = np.broadcast_to(True, self._shape) if self._region is None else self._region
+        distances = Distances(region, True, None, self._step)
+        stride = max(1, self._shape[0] // 16)
+        counts = np.zeros(2**12)
+        for z in range(stride // 2, self._shape[0], stride):
+            squares = distances.plane(z)
+            counts += np.bincount(np.sqrt(squares[squares > 1] / UNIT).astype(int), minlength=len(counts))
+        return np.arange(len(counts)) + 0.5, 1 - np.cumsum(counts) / max(counts.sum(), 1)
