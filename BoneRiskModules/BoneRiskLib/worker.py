@@ -6,6 +6,7 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
+from bonerisk.errors import InputError, LimitError
 from bonerisk.progress import Progress
 from BoneRiskLib import packages
 from BoneRiskLib.child import Child, ChildError, Tail
@@ -39,7 +40,8 @@ def run(arguments: Sequence[str], events: Path, progress: Progress) -> Generator
     stopIdle()
     _idle.append(worker)
     if "error" in answer:
-        raise ChildError(answer["error"], answer["details"])
+        foreseen = {"InputError": InputError, "LimitError": LimitError}.get(answer["kind"])
+        raise foreseen(answer["error"]) if foreseen else ChildError(answer["error"], answer["details"])
     return answer["results"]
 
 

@@ -88,19 +88,22 @@ class TrabecularSegmentLogic(AnalysisLogic):
         )
 
     @blocking
-    def measureCohort(self, job: Job, cohort: Node | File, region: str = "auto", **keywords: Any) -> Steps[Result]:
+    def measureCohort(self, job: Job, cohort: Node | File, region: str | None = None, **keywords: Any) -> Steps[Result]:
         """Measure every scan of a cohort table, into the folder `out`."""
         arguments = ["--cohort", tableFile(job, cohort), *_regionOptions(None, region, None)]
         output = yield from self.runCohort(job, "measure", arguments, [TrabecularSettings, ReadSettings], keywords)
         return self.result(job, output, "Trabecular cohort")
 
     def addExample(self, folder: Path) -> dict[str, Any]:
-        return {"volumeNode": addVolume(loadImage(folder / "cube.nrrd"), "Synthetic bone")}
+        return {
+            "volumeNode": addVolume(loadImage(folder / "cube.nrrd"), "Synthetic cube"),
+            "cohort": folder / "cohort.csv",
+        }
 
 
 def _regionOptions(scan: ScanFile | None, region: Node | str | None, segment: str | None) -> list[File]:
     if not region or region in ("auto", "all"):
-        return ["--region", region or "auto"]
+        return ["--region", region] if region else []
     if scan is None or not isNode(region):
         raise InputError(f'Give the region as a node, "auto" or "all", not {region!r}.')
     names = segmentNames(region) if isNode(region, "vtkMRMLSegmentationNode") else {}

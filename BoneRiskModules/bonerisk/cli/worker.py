@@ -49,7 +49,8 @@ def _answer(arguments: Sequence[str], events: TextIO) -> dict[str, Any]:
     try:
         results = cli.run(arguments, progress)
     except Exception as error:
-        return {"error": reason(error), "details": "" if isinstance(error, BoneRiskError) else traceback.format_exc()}
+        details = "" if isinstance(error, BoneRiskError) else traceback.format_exc()
+        return {"error": reason(error), "kind": type(error).__name__, "details": details}
     if not isinstance(results, Results):
         return {"results": {}}
     columns = [asdict(column) for column in results.columns]

@@ -1,0 +1,138 @@
+"""Slicer stays alive, and a job that is stopped leaves no process, file, node or traceback."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import qt
+import slicer
+from scipy import ndimage
+
+from bonerisk.errors import InputError
+from bonerisk.image import Image
+from BoneRiskLib import worker
+from BoneRiskLib.child import sessionFolder
+from BoneRiskLib.trabecular import logic
+from BoneRiskLib.volumes import addVolume
+
+
+def foam(size):
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(size,) * 3), 2, mode="wrap")
+    return Image((field > field.std()).astype(np.uint8), (0.02,) * 3)
+
+
+def workers():
+    return [child for child in psutil.Process().children() if "cli.worker" in " ".join(child.cmdline())]
+
+
+def state():
+    files = {path for path in sessionFolder().iterdir() if path.suffix != ".log"}
+    return files, {node.GetID() for node in slicer.mrmlScene.GetNodes() if not node.GetSingletonTag()}
+
+
+@pytest.fixture
+def widget(host):
+    widget = host.open("TrabecularSegment")
+    addVolume(foam(48), "small")
+    return widget
+
+
+@pytest.fixture
+def busy(host, widget):
+    """The form in the middle of a job whose process is held still, with the state before it."""
+    before = state()
+    worker.warmUp()
+    (process,) = workers()
+    process.suspend()
+    widget.result = None
+    widget.ui.applyButton.click()
+    host.wait(lambda: any(sessionFolder().glob("*/*/events.jsonl")))
+    return process, before
+
+
+def test_the_event_loop_turns_and_apply_twice_runs_once(host, widget, busy):
+    ticks, timer = [], qt.QTimer()
+    timer.connect("timeout()", lambda: ticks.append(widget.ui.cancelButton.visible))
+    timer.start(5)
+    host.wait(lambda: len(ticks) > 5)
+    timer.stop()
+    assert all(ticks)
+    assert not widget.ui.applyButton.enabled
+    widget.onApply()
+    busy[0].resume()
+    host.wait(lambda: not widget.job)
+    assert widget.result.tableNode.GetNumberOfRows() == 1
+    assert state()[0] == busy[1][0]
+    host.apply(widget)
+    assert workers() == [busy[0]]
+
+
+@pytest.mark.parametrize(
+    ("stop", "notice"),
+    [
+        (lambda widget, process: widget.ui.cancelButton.click(), "Cancelled."),
+        (lambda widget, process: slicer.mrmlScene.Clear(), "the scene was closed"),
+        (lambda widget, process: slicer.mrmlScene.RemoveNode(widget.form.value("volumeNode")), "input was deleted"),
+        (lambda widget, process: process.kill(), "ended suddenly"),
+    ],
+    ids=["cancel", "close", "delete", "kill"],
+)
+def test_a_stopped_job_leaves_nothing(host, widget, busy, stop, notice):
+    process, (files, nodes) = busy
+    stop(widget, process)
+    host.wait(lambda: not widget.job)
+    assert notice in widget.ui.statusLabel.text
+    assert not workers()
+    assert widget.result is None
+    assert state()[0] == files
+    assert state()[1] <= nodes
+
+
+def test_a_failure_while_loading_results_removes_those_already_loaded(host, widget, monkeypatch):
+    def refuse(*_):
+        raise InputError("No room for a map.")
+
+    monkeypatch.setattr(logic.ScanFile, "addMap", refuse)
+    before = state()
+    host.click(widget, widget.ui.applyButton)
+    assert host.messages == ["No room for a map."]
+    assert state() == before
+
+
+def test_a_worker_that_died_while_idle_is_replaced(host, widget):
+    worker.warmUp()
+    (process,) = workers()
+    process.kill()
+    host.wait(lambda: worker._idle[0].exitStatus is not None)
+    assert host.apply(widget).rows[0]["bv_tv"] > 0
+
+
+@pytest.mark.parametrize("ending", ["application.quit()", "os._exit(0)"], ids=["quit", "crash"])
+def test_no_worker_outlives_slicer(tmp_path, ending):
+    script = f"""
+import os, host, psutil
+application = host.start(names=("TrabecularSegment",))
+from BoneRiskLib.child import sessionFolder
+widget = application.open("TrabecularSegment")
+widget.onExample()
+application.wait(lambda: any(sessionFolder().glob("*/*/events.jsonl")))
+folder = sessionFolder()
+print(*(child.pid for child in psutil.Process().children()), flush=True)
+{ending}
+assert not folder.exists() and not application.errors
+"""
+    environment = {**psutil.Process().environ(), "PYTHONPATH": str(Path(__file__).parents[1]), "TMPDIR": str(tmp_path)}
+    output = subprocess.run([sys.executable, "-c", script], env=environment, check=True, stdout=subprocess.PIPE)
+    (pid,) = map(int, output.stdout.split())
+    try:
+        process = psutil.Process(pid)
+        for _ in range(600):
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return
+            psutil.wait_procs([process], 0.1)
+    except psutil.NoSuchProcess:
+        return
+    pytest.fail("The worker is still there")
