@@ -102,6 +102,27 @@ def respace(image: Image, spacing: ArrayLike, order: int = 1, smooth: bool = Fal
     return resample(image, like, order, fill=None)
 
 
+def shear_angle(image: Image) -> float:
+    """By how many degrees the grid's axes miss right angles, as they do after a tilted gantry."""
+    cosines = np.abs(image.direction.T @ image.direction - np.eye(3))
+    return float(np.degrees(np.arcsin(min(1, cosines.max()))))
+
+
+def straighten(image: Image, order: int = 1) -> Image:
+    """A sheared image, whole and in its own type, on a grid with right angles and the same slice planes."""
+    direction, triangle = np.linalg.qr(image.affine[:3, :3])
+    direction, spacing = direction * np.sign(triangle.diagonal()), np.abs(triangle.diagonal())
+    frame = Image(np.zeros((1, 1, 1)), tuple(spacing), image.origin, direction)
+    corners = frame.indices(image.points(list(product(*[(0, length - 1) for length in image.shape]))))
+    first, last = np.floor(corners.min(axis=0) + TOLERANCE), np.ceil(corners.max(axis=0) - TOLERANCE)
+    blank = np.broadcast_to(False, (last - first + 1).astype(int))
+    like = replace(frame, voxels=blank, origin=tuple(frame.points(first)))
+    straight = resample(image, like, order, fill=image.voxels.min())
+    if order and image.voxels.dtype.kind != "f":
+        return replace(straight, voxels=np.rint(straight.voxels, out=straight.voxels).astype(image.voxels.dtype))
+    return straight
+
+
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> tuple[slice, ...]:
     """The slices that hold the non-zero voxels, which must exist, and `margin` more along each axis."""
     box: list[slice] = []

@@ -1,24 +1,90 @@
-"""Masks and segmentations."""
+"""Masks and segmentations, put on the grid of their image."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bonerisk.grid import match_labels, match_mask
-from bonerisk.image import Image, Segment, Segmentation
-from bonerisk.io.images import read_image
-from bonerisk.io.nrrd import read_nrrd
+from bonerisk.errors import InputError
+from bonerisk.grid import TOLERANCE, index_map, match_labels, match_mask
+from bonerisk.image import Image, Segmentation
+from bonerisk.io.images import naming, read_layers
+from bonerisk.io.layers import Layers
 
 
 def read_mask(path: Path | str, like: Image, segment: str | int | None = None) -> np.ndarray:
-    found = read_labels(path)
-    chosen = [part.label for part in found.segments if segment is None or str(segment) in (part.name, str(part.label))]
-    mask = found.labels.with_voxels(np.isin(found.labels.voxels, chosen))
-    return mask.voxels if not mask.has_spacing and mask.shape == like.shape else match_mask(mask, like)
+    """A mask on the grid of `like`, which is the image as it was read.
+
+    `segment` is a name or a label value, several with commas between them, or "all". A file with several
+    segments needs it.
+    """
+    layers = read_layers(Path(path), as_labels=True)
+    with naming(Path(path)):
+        mask = layers.images[0].with_voxels(layers.mask(segment))
+        return match_mask(mask, _as_drawn_on(like, mask, layers.has_position), name="It")
 
 
 def read_labels(path: Path | str, like: Image | None = None) -> Segmentation:
-    labels = read_image(path)
-    named = [part for _, part in read_nrrd(Path(path)).segments()] if str(path).endswith(".seg.nrrd") else []
-    named = named or [Segment(int(value), str(value), (0.9, 0.8, 0.6)) for value in np.unique(labels.voxels) if value]
-    return Segmentation(like.with_voxels(match_labels(labels, like)) if like else labels, tuple(named))
+    """The segments that hold voxels, on the grid of `like` if that is given. Where layers overlap, the later wins."""
+    layers = read_layers(Path(path), as_labels=True)
+    with naming(Path(path)):
+        found = _flatten(layers)
+        if like is None:
+            return found
+        grid = _as_drawn_on(like, found.labels, layers.has_position)
+        labels = match_labels(found.labels, grid)
+        if not labels.any():
+            # This raises, and says why.
+            match_mask(found.labels, grid, name="It")
+        return Segmentation(like.with_voxels(labels), found.segments)
+
+
+def _flatten(layers: Layers) -> Segmentation:
+    first, present = layers.images[0], layers.present
+    if len(layers.images) == 1:
+        is_whole = first.voxels.dtype.kind in "iu"
+        labels = first if is_whole else first.with_voxels(np.rint(first.voxels).astype(np.int32))
+        return Segmentation(labels, tuple(segment for _, segment in present))
+    # Each layer counts its labels from 1, so they are numbered afresh.
+    segments = tuple(replace(segment, label=label) for label, (_, segment) in enumerate(present, 1))
+    voxels = np.zeros(first.shape, np.min_scalar_type(len(segments)))
+    for (layer, old), new in zip(present, segments, strict=True):
+        voxels[layers.images[layer].voxels == old.label] = new.label
+    return Segmentation(first.with_voxels(voxels), segments)
+
+
+def _as_drawn_on(image: Image, mask: Image, has_position: bool) -> Image:
+    """The image's grid as the program that made the mask saw it.
+
+    Programs disagree on the pixel size of radiographs and pictures, and none knows of --spacing. A mask
+    whose voxels sit on the image's at its own scale was drawn on them.
+    """
+    if not has_position:
+        if mask.shape != image.shape:
+            raise InputError(
+                f"It is {_size(mask)} and the image is {_size(image)}, and it does not say where it lies. "
+                "Save it at the image's size."
+            )
+        return mask
+    if image.has_spacing and "spacing_source" not in image.acquisition:
+        return image
+    steps = np.linalg.norm(np.linalg.solve(mask.affine[:3, :3], image.direction), axis=0)
+    rescaled = replace(image, spacing=tuple(1 / steps))
+    _, offset = index_map(mask, rescaled)
+    is_resampled = mask.shape != image.shape and _spans(mask, image)
+    if np.abs(offset - offset.round()).max() < TOLERANCE and not is_resampled:
+        return rescaled
+    if not image.has_spacing and mask.has_spacing:
+        raise InputError("It is not on the image's pixels, and the image states no pixel size. Give it with --spacing.")
+    return image
+
+
+def _spans(mask: Image, image: Image) -> bool:
+    """Whether both fill the same box, to within a voxel."""
+    counted = np.array(image.shape) > 1
+    difference = np.abs(mask.step * mask.shape - image.step * image.shape)
+    return bool((difference <= np.maximum(mask.step, image.step))[counted].all())
+
+
+def _size(image: Image) -> str:
+    return " × ".join(map(str, image.shape[::-1])).removesuffix(" × 1")

@@ -3,19 +3,20 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, get_args
 
 import numpy as np
 
-from bonerisk.errors import InputError, LimitError
+from bonerisk.errors import InputError
 from bonerisk.image import Calibration, Image, Segment, Segmentation, Unit
 from bonerisk.io.atomic import atomic
 from bonerisk.io.geometry import millimetres, placed
-from bonerisk.io.raw import read_voxels, write_voxels
-
-MOST_HEADER_BYTES = 2**24
+from bonerisk.io.layers import Layers
+from bonerisk.io.raw import header_lines, read_voxels, write_voxels
+from bonerisk.io.values import without_colour
 
 _TYPES = {
     "i1": ("int8", "signed char"),
@@ -38,49 +39,33 @@ _TO_LPS = {
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 
 
-@dataclass(frozen=True, eq=False)
-class Nrrd:
-    """The file's images, one for each layer or colour, and its header."""
-
-    layers: tuple[Image, ...]
-    header: Mapping[str, str]
-
-    def segments(self) -> list[tuple[int, Segment]]:
-        """Slicer's segments, each with the number of its layer."""
-        found: list[tuple[int, Segment]] = []
-        while f"Segment{len(found)}_ID" in self.header or f"Segment{len(found)}_Name" in self.header:
-            prefix = f"Segment{len(found)}_"
-            red, green, blue = map(float, self.header.get(prefix + "Color", "0.5 0.5 0.5").split()[:3])
-            name = self.header.get(prefix + "Name") or self.header.get(prefix + "ID", "")
-            segment = Segment(int(self.header.get(prefix + "LabelValue", 1)), name, (red, green, blue))
-            # Before Slicer 4.11, each segment had a layer to itself.
-            found.append((int(self.header.get(prefix + "Layer", len(found))), segment))
-        return found
-
-
-def read_nrrd(path: Path) -> Nrrd:
+def read_nrrd(path: Path, as_labels: bool, header_only: bool) -> Layers:
     with path.open("rb") as file:
         header = _read_header(file)
-        if detached := _data_file(path, header):
+        shape = [int(size) for size in reversed(header["sizes"].split())]
+        spatial = _spatial_axes(header, len(shape))
+        if header_only:
+            voxels = np.broadcast_to(np.uint8(0), shape)
+        elif detached := _data_file(path, header):
             with detached.open("rb") as data:
-                voxels = _read_data(data, header)
+                voxels = _read_data(data, header, shape)
         else:
-            voxels = _read_data(file, header)
-    vectors = re.findall(r"none|\([^)]*\)", header.get("space directions", ""))
-    spatial = [vector != "none" for vector in vectors]
-    spatial = spatial or [kind.lower() in _SPATIAL_KINDS for kind in header.get("kinds", "").split()]
-    spatial = spatial or [True] * voxels.ndim
-    if len(spatial) != voxels.ndim or sum(spatial) not in (2, 3) or spatial.count(False) > 1:
-        raise InputError(f"It has {voxels.ndim} axes. Save one image or one volume.")
+            voxels = _read_data(file, header, shape)
     layers = np.moveaxis(voxels, spatial[::-1].index(False), 0) if False in spatial else voxels[None]
+    segments = _segments(header)
+    if len(layers) > 1 and (header_only or not segments):
+        layers = layers[:1] if header_only else without_colour(np.moveaxis(layers, 0, -1), as_labels)[None]
     first = _with_facts(_place(layers[0], header, spatial), header)
-    return Nrrd(tuple(replace(first, voxels=layer) for layer in layers), header)
+    return Layers(
+        tuple(replace(first, voxels=layer) for layer in layers),
+        segments,
+        "space directions" in header or first.has_spacing,
+    )
 
 
-def nrrd_sidecars(path: Path) -> list[Path]:
+def nrrd_files(path: Path) -> list[Path]:
     with path.open("rb") as file:
-        detached = _data_file(path, _read_header(file))
-    return [detached] if detached else []
+        return [path, *filter(None, [_data_file(path, _read_header(file))])]
 
 
 def write_image(path: Path | str, content: Image | Segmentation, compress: bool = True) -> None:
@@ -114,15 +99,34 @@ def _read_header(file: BinaryIO) -> dict[str, str]:
     if not file.readline(16).startswith(b"NRRD"):
         raise InputError("It does not start as NRRD files do.")
     header = {}
-    while line := file.readline(MOST_HEADER_BYTES).decode(errors="replace").rstrip("\r\n"):
-        if file.tell() > MOST_HEADER_BYTES:
-            raise LimitError(f"Its header is past the limit of {MOST_HEADER_BYTES // 2**20} MiB.")
+    for line in takewhile(bool, header_lines(file)):
         name, _, value = line.partition(":")
         if value.startswith("="):
             header[name] = re.sub(r"\\([n\\])", lambda match: match[1].replace("n", "\n"), value[1:])
         elif not line.startswith("#"):
             header[re.sub(r"^(data|byte|line)(?=\w)", r"\1 ", name.lower())] = value.strip()
     return header
+
+
+def _spatial_axes(header: Mapping[str, str], count: int) -> list[bool]:
+    """Which axes are lengths, the fastest first. One other may count layers or colours."""
+    spatial = [vector != "none" for vector in re.findall(r"none|\([^()]*\)", header.get("space directions", ""))]
+    spatial = spatial or [kind.lower() in _SPATIAL_KINDS for kind in header.get("kinds", "").split()] or [True] * count
+    if len(spatial) != count or sum(spatial) not in (2, 3) or spatial.count(False) > 1:
+        raise InputError(f"It has {count} axes. Save one image or one volume.")
+    return spatial
+
+
+def _segments(header: Mapping[str, str]) -> tuple[tuple[int, Segment], ...]:
+    found: list[tuple[int, Segment]] = []
+    while (prefix := f"Segment{len(found)}_") + "Name" in header or prefix + "ID" in header:
+        red, green, blue = map(float, header.get(prefix + "Color", "0.5 0.5 0.5").split()[:3])
+        name = header.get(prefix + "Name") or header.get(prefix + "ID", "")
+        segment = Segment(int(header.get(prefix + "LabelValue", 1)), name, (red, green, blue))
+        # Before Slicer 4.11, each segment had a layer to itself.
+        layer = 0 if prefix + "LabelValue" in header else len(found)
+        found.append((int(header.get(prefix + "Layer", layer)), segment))
+    return tuple(found)
 
 
 def _data_file(path: Path, header: Mapping[str, str]) -> Path | None:
@@ -132,20 +136,19 @@ def _data_file(path: Path, header: Mapping[str, str]) -> Path | None:
     return path.parent / name if name else None
 
 
-def _read_data(file: BinaryIO, header: Mapping[str, str]) -> np.ndarray:
+def _read_data(file: BinaryIO, header: Mapping[str, str], shape: list[int]) -> np.ndarray:
     name = header["type"].lower().removesuffix("_t").replace("short int", "short").replace("long int", "long")
     code = next((code for code, names in _TYPES.items() if name in names), None)
     encoding = header["encoding"].lower()
     if code is None or encoding not in ("raw", "gzip", "gz") or int(header.get("line skip", 0)):
         raise InputError("Its voxels are stored in a rare way. Save it again as raw or gzip NRRD, as Slicer does.")
-    shape = [int(size) for size in reversed(header["sizes"].split())]
     order = ">" if header.get("endian") == "big" else "<"
     return read_voxels(file, shape, order + code, encoding != "raw", int(header.get("byte skip", 0)))
 
 
 def _place(voxels: np.ndarray, header: Mapping[str, str], spatial: list[bool]) -> Image:
     if "space directions" in header:
-        axes = np.array([_vector(text) for text in re.findall(r"\([^)]*\)", header["space directions"])])
+        axes = np.array([_vector(text) for text in re.findall(r"\([^()]*\)", header["space directions"])])
         units = re.findall(r'"([^"]*)"', header.get("space units", ""))
     else:
         sizes = header.get("spacings", "").split() or ["0"] * len(spatial)

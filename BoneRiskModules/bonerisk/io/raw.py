@@ -3,17 +3,24 @@
 import math
 import os
 import struct
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from bonerisk.errors import InputError, LimitError
+from bonerisk.memory import require_memory
 from bonerisk.threads import thread_count, thread_map
 
+try:
+    from isal import isal_zlib as zlib
+except ImportError:
+    # Slicer does not bundle the faster one.
+    import zlib  # type: ignore[no-redef]
+
 MOST_VOXELS = 2**36
+MOST_HEADER_BYTES = 2**22
 # Deflate cannot pack tighter than this, so a header that claims more is wrong.
 _DEFLATE_RATIO = 1032
 _PIECE = 2**20
@@ -29,10 +36,16 @@ def allocate(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
     if math.prod(shape) > MOST_VOXELS:
         raise LimitError(f"Its header declares {size} voxels, past the limit of {MOST_VOXELS:,}.")
     if (needed := math.prod(shape) * np.dtype(dtype).itemsize) > _UNCHECKED_BYTES:
-        from bonerisk.memory import require_memory
-
         require_memory(needed, f"Reading {size} voxels")
     return np.empty(shape, dtype)
+
+
+def header_lines(file: BinaryIO) -> Iterator[str]:
+    """The lines of a text header. The file is left just past the last one taken."""
+    while line := file.readline(MOST_HEADER_BYTES):
+        if file.tell() > MOST_HEADER_BYTES:
+            raise LimitError(f"Its header is past the limit of {MOST_HEADER_BYTES // 2**20} MiB.")
+        yield line.decode(errors="replace").rstrip("\r\n")
 
 
 def remaining_bytes(file: BinaryIO) -> int:

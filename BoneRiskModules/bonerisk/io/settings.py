@@ -1,10 +1,14 @@
 """What a user can tell the reader about an image file."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
+from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.settings import Settings, setting
+
+# A cohort can set these for each scan, in columns of the same names.
+PER_SCAN = ("spacing", "unit", "series", "segment")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,9 +24,16 @@ class ReadSettings(Settings):
         None, "Unit", "What the voxel values mean, where the file does not say."
     )
     series: str | None = setting(None, "DICOM series", "The series number, where a folder holds several.")
-    segment: str | None = setting(None, "Segment", "The segment's name or label value, where a mask holds several.")
+    segment: str | None = setting(
+        None, "Segment", "Where a mask holds several: a segment's name or label value, or all."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.spacing is not None and len(self.spacing) not in (1, 3):
             raise InputError("Give --spacing as one size in mm or three, with decimal points: 0.1,0.1,0.2.")
+
+    def for_scan(self, scan: Scan) -> Self:
+        """These settings, with what the scan's own row of the cohort says."""
+        own: dict[str, Any] = {name: scan.fields[name] for name in PER_SCAN if scan.fields.get(name)}
+        return replace(self, **own)

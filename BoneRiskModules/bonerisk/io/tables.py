@@ -1,15 +1,26 @@
 """The one reader of users' tables, as people and spreadsheets save them."""
 
-import csv
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from bonerisk.errors import InputError
+from bonerisk.errors import InputError, LimitError
+from bonerisk.io.cells import MISSING, column_name, is_missing, readings
+from bonerisk.io.sheets import MOST_CELLS, Sheet, open_sheets
 
-_MOST_LISTED = 50
+_HEADER_WITHIN = 100
+_MOST_LISTED = 100
+_MOST_ROWS_NAMED = 10
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060"))
+# The two ways to make Excel keep a cell as text: ="007" and '007.
+_GUARDED = re.compile(r"""^="(.*)"$|^'([-+=@\d].*)$""")
 
 
 @dataclass
@@ -17,36 +28,186 @@ class Problems:
     """All that is wrong with a table, so that the user can mend it in one go."""
 
     source: str
-    found: list[tuple[int, str]] = field(default_factory=list)
+    rows_by_text: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+
+    def __bool__(self) -> bool:
+        return bool(self.rows_by_text)
 
     def add(self, row: int | None, text: str) -> None:
-        self.found.append((row or 0, text))
+        """Note a problem of one row, or of the whole table. Rows with the same problem share a line."""
+        self.rows_by_text[text].extend([row] if row else [])
 
     def raise_any(self) -> None:
-        if self.found:
-            lines = [f"Row {row}: {text}" if row else text for row, text in sorted(self.found)[:_MOST_LISTED]]
-            raise InputError("\n".join([f"{self.source} cannot be used:", *lines]))
+        if not self:
+            return
+        found = sorted((sorted(set(rows)), text) for text, rows in self.rows_by_text.items())
+        lines = [f"  {_row_list(rows)}{text}" for rows, text in found[:_MOST_LISTED]]
+        if len(found) > _MOST_LISTED:
+            lines.append(f"  ... and {len(found) - _MOST_LISTED:,} more.")
+        raise InputError("\n".join([f"{self.source} cannot be used:", *lines]))
 
 
 @dataclass(frozen=True)
 class Table:
+    """Columns of text under their `column_name`, with each row's number as a spreadsheet shows it.
+
+    Whoever reads cells adds what is wrong with them to `problems`, and ends with `problems.raise_any()`.
+    """
+
     path: Path
     columns: dict[str, list[str]]
     rows: list[int]
     problems: Problems
+    headings: dict[str, str]
+    is_workbook: bool
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def numbers(self, name: str) -> np.ndarray:
-        return np.array([cell or "nan" for cell in self.columns[name]], float)
+    def texts(self, name: str) -> list[str]:
+        """A column with missing values as "". One that is absent is all missing."""
+        return ["" if cell.lower() in MISSING else cell for cell in self.columns.get(name) or [""] * len(self)]
+
+    def numbers(self, name: str, problems: Problems | None = None) -> np.ndarray:
+        """A column as numbers, with NaN where a value is missing. A cell that is no number is a problem."""
+        cells = self.columns[name]
+        if (values := self._plain_numbers(cells)) is not None:
+            return values
+        options = {cell: readings(cell) for cell in set(cells) if not is_missing(cell)}
+        marks = _marks_proved(options.values()) or self._decimal_marks
+        value_of, faults = {}, {}
+        for cell, found in options.items():
+            likely = {found[mark] for mark in marks if mark in found} or set(found.values())
+            if len(likely) > 1 and "," not in cell and ("," not in marks or self.is_workbook):
+                likely = {found["."]}
+            if len(likely) > 1:
+                faults[cell] = f"could be {min(likely):g} or {max(likely):g}. Write it without a thousands separator"
+            elif not likely or not np.isfinite(value := likely.pop()):
+                faults[cell] = "is not a number"
+            else:
+                value_of[cell] = value
+        for row, cell in zip(self.rows, cells, strict=True) if faults else ():
+            if cell in faults:
+                (self.problems if problems is None else problems).add(row, f"{name} {quoted(cell)} {faults[cell]}.")
+        return np.array([value_of.get(cell, np.nan) for cell in cells])
+
+    def _plain_numbers(self, cells: list[str]) -> np.ndarray | None:
+        """The quick way, for a column that has one decimal mark and nothing odd."""
+        text = "\n".join(cells)
+        if "," in text:
+            if "." in text or not re.search(r",(?!\d{3}$)", text, re.MULTILINE):
+                return None
+            cells = [cell.replace(",", ".") for cell in cells]
+        elif "_" in text or ("." in text and "," in self._decimal_marks):
+            return None
+        try:
+            values = np.array([cell or "nan" for cell in cells], float)
+        except ValueError:
+            return None
+        return None if np.isinf(values).any() else values
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks that the table's first rows show to be decimal ones, as in 0,815 or 28.6."""
+        cells = {cell for column in self.columns.values() for cell in column[:200]}
+        return _marks_proved(map(readings, cells))
 
 
-def read_table(path: Path | str, required: Sequence[str] = ()) -> Table:
-    path = Path(path)
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        header, *body = csv.reader(file)
-    columns = {name.lower(): list(cells) for name, cells in zip(header, zip(*body, strict=True), strict=True)}
-    if missing := [name for name in required if name not in columns]:
-        raise InputError(f"{path.name} has no column {', '.join(missing)}.")
-    return Table(path, columns, list(range(2, len(body) + 2)), Problems(path.name))
+def read_table(path: Path | str, required: Sequence[str] = (), expected: Sequence[str] = ()) -> Table:
+    """Read CSV, delimited text or .xlsx.
+
+    The sheet, delimiter and header row are those that show most of the `required` and `expected` columns.
+    """
+    path, wanted = Path(path), {*required, *expected}
+    sheet, start, headings = _find_header(open_sheets(path), wanted, path)
+    names = list(map(column_name, headings))
+    problems = Problems(path.name)
+    if missing := [name for name in required if name not in names]:
+        present = ", ".join(quoted(heading.strip()) for heading in headings[:40] if heading.strip())
+        problems.add(None, f"It has no column {', '.join(missing)}. Its columns are {present}.")
+        problems.raise_any()
+    rows, body = _read_body(sheet, start, headings, problems)
+    if not rows:
+        problems.raise_any()
+        raise InputError(f"{path.name} has no rows below its header.")
+    columns: dict[str, list[str]] = {}
+    for index, name in enumerate(names):
+        if not name:
+            continue
+        cells = _tidy([cells[index] for cells in body])
+        if columns.setdefault(name, cells) != cells:
+            if name in wanted:
+                problems.add(start + 1, f"Two columns are called {name}. Rename or remove one.")
+            columns[f"{name}_{index + 1}"] = cells
+    return Table(
+        path, columns, rows, problems, dict(zip(names, headings, strict=True)), is_workbook=not sheet.delimiter
+    )
+
+
+def quoted(cell: str) -> str:
+    """A user's text for a message: short, and with no control characters."""
+    text = "".join(letter if letter.isprintable() else " " for letter in cell[:200])
+    return f'"{text}..."' if len(cell) > 200 else f'"{text}"'
+
+
+def _find_header(sheets: Sequence[Sheet], wanted: Collection[str], path: Path) -> tuple[Sheet, int, list[str]]:
+    found = []
+    for sheet in sheets:
+        ranked = []
+        for index, cells in enumerate(islice(sheet.rows(), _HEADER_WITHIN)):
+            names = {column_name(cell) for cell in cells if cell} - {""}
+            matches = len(names.intersection(wanted))
+            if names:
+                # Spaces part the words of a title too, so they are the delimiter only if nothing else is as good.
+                is_text = not any(readings(cell.strip()) for cell in cells if cell)
+                ranked.append(((matches, sheet.delimiter != " ", is_text, len(names)), index, cells))
+        if ranked:
+            found.append((sheet, *max(ranked, key=lambda candidate: candidate[0])))
+    if not found:
+        raise InputError(f"{path.name} is empty.")
+    sheet, best, start, headings = max(found, key=lambda candidate: candidate[1])
+    rivals = [other.name for other, rank, _, _ in found if other.name and rank[0] == best[0] > 0]
+    if len(rivals) > 1:
+        names = " and ".join(map(quoted, rivals))
+        raise InputError(f"The sheets {names} of {path.name} could each be the table. Hide or remove all but one.")
+    return sheet, start, headings
+
+
+def _read_body(sheet: Sheet, start: int, headings: list[str], problems: Problems) -> tuple[list[int], list[list[str]]]:
+    """The rows that hold data, as wide as the header. Empty rows, comments and repeats of the header do not."""
+    width, rows, body = len(headings), [], []
+    for row, cells in enumerate(islice(sheet.rows(), start + 1, None), start + 2):
+        if len(cells) != width or cells[-1] == "":
+            if cells and cells[0].startswith("#") and not any(cells[1:]) and width > 1:
+                continue
+            if sheet.delimiter and "".join(cells[width:]).strip():
+                advice = f"Put quotes around a cell that holds {sheet.delimiter!r}."
+                problems.add(row, f"It has more cells than the header's {width}. {advice}")
+                continue
+            if len(body) * width > MOST_CELLS:
+                raise LimitError(f"{problems.source} is past the limit of {MOST_CELLS:,} cells. Split it.")
+            cells = cells[:width] + [""] * (width - len(cells))
+        if (cells[0].strip() or "".join(cells).strip()) and cells != headings:
+            rows.append(row)
+            body.append(cells)
+    return rows, body
+
+
+def _tidy(cells: list[str]) -> list[str]:
+    text = "".join(cells)
+    if not text.isascii():
+        cells = [unicodedata.normalize("NFC", cell).translate(_INVISIBLE) for cell in cells]
+    if "'" in text or "=" in text:
+        cells = [_GUARDED.sub(r"\1\2", cell) for cell in cells]
+    return list(map(str.strip, cells))
+
+
+def _marks_proved(cells: Iterable[dict[str, float]]) -> set[str]:
+    return {mark for found in cells if len(found) == 1 for mark in found}
+
+
+def _row_list(rows: list[int]) -> str:
+    if not rows:
+        return ""
+    more = f" and {len(rows) - _MOST_ROWS_NAMED:,} more" if len(rows) > _MOST_ROWS_NAMED else ""
+    return f"Row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_MOST_ROWS_NAMED]))}{more}: "

@@ -1,0 +1,143 @@
+"""The frames of a DICOM file: where each lies, and its pixels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.encaps import generate_frames
+from pydicom.pixels import iter_pixels
+
+from bonerisk.errors import InputError, LimitError
+from bonerisk.io.raw import cut_short
+from bonerisk.io.values import without_colour
+
+MOST_FRAMES = 100_000
+
+# Where an enhanced file keeps what a classic one has at its top level.
+_GROUPS = {
+    "ImagePositionPatient": "PlanePositionSequence",
+    "ImageOrientationPatient": "PlaneOrientationSequence",
+    "PixelSpacing": "PixelMeasuresSequence",
+    "SliceThickness": "PixelMeasuresSequence",
+    "SpacingBetweenSlices": "PixelMeasuresSequence",
+    "RescaleSlope": "PixelValueTransformationSequence",
+    "RescaleIntercept": "PixelValueTransformationSequence",
+    "RescaleType": "PixelValueTransformationSequence",
+    "KVP": "CTXRayDetailsSequence",
+    "ConvolutionKernel": "CTReconstructionSequence",
+    "ImagerPixelSpacing": "FramePixelDataPropertiesSequence",
+    "StackID": "FrameContentSequence",
+}
+_DEFERRED_BYTES = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    path: Path
+    header: pydicom.Dataset
+    index: int
+
+    def get(self, keyword: str) -> Any:
+        """A tag's value for this frame, or None."""
+        if keyword in _GROUPS and "NumberOfFrames" in self.header:
+            own = self.header.get("PerFrameFunctionalGroupsSequence") or []
+            for group in (
+                *own[self.index : self.index + 1],
+                *(self.header.get("SharedFunctionalGroupsSequence") or []),
+            ):
+                if (items := group.get(_GROUPS[keyword])) and keyword in items[0]:
+                    return items[0].get(keyword)
+        return self.header.get(keyword)
+
+    def numbers(self, keyword: str, count: int) -> np.ndarray | None:
+        """A tag's numbers, unless it lacks them or is garbled."""
+        try:
+            values = np.array(self.get(keyword), float).reshape(count)
+        except (ValueError, TypeError):
+            return None
+        return values if np.isfinite(values).all() else None
+
+    def length(self, keyword: str) -> float | None:
+        values = self.numbers(keyword, 1)
+        return float(values[0]) if values is not None and values[0] > 0 else None
+
+    def pixel_size(self, keyword: str) -> np.ndarray | None:
+        """Sizes along (x, y). The tags give the distance between rows first."""
+        values = self.numbers(keyword, 2)
+        return values[::-1] if values is not None and (values > 0).all() else None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.header.Rows), int(self.header.Columns)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(f"{'i' if self.header.PixelRepresentation else 'u'}{max(1, self.header.BitsAllocated // 8)}")
+
+    @property
+    def is_scout(self) -> bool:
+        return "LOCALIZER" in (self.header.get("ImageType") or ())
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """The frames of a file, without their pixels. A report, a plan or a directory has none."""
+    header = _read_dataset(path, defer_size=_DEFERRED_BYTES)
+    if "Rows" not in header:
+        return []
+    count = int(header.get("NumberOfFrames") or 1)
+    if count > MOST_FRAMES:
+        raise LimitError(f"Its header declares {count:,} frames, past the limit of {MOST_FRAMES:,}.")
+    needed = count * header.Rows * header.Columns * header.BitsAllocated // 8
+    syntax = header.file_meta.TransferSyntaxUID
+    if not (syntax.is_compressed or syntax.is_deflated) and needed > path.stat().st_size:
+        raise cut_short(needed)
+    # Small slices are not deferred, and a long series would keep them all.
+    header.pop("PixelData", None)
+    return [Frame(path, header, index) for index in range(count)]
+
+
+def read_pixels(frames: Sequence[Frame], as_labels: bool) -> Iterator[np.ndarray]:
+    """The stored values of frames of one file, in rising order of index, with dense tissue bright."""
+    dataset = _read_dataset(frames[0].path)
+    for frame, pixels in zip(frames, _decode(dataset, [frame.index for frame in frames]), strict=True):
+        if pixels.shape[:2] != frame.shape:
+            raise InputError("Its pixels are not of the size that its header declares.")
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            raise InputError("It is a colour picture. Export the grey image instead.")
+        pixels = without_colour(pixels, as_labels) if pixels.ndim == 3 else pixels
+        # Dropping the unused high bits also extends the sign.
+        spare = frame.dtype.itemsize * 8 - dataset.BitsStored
+        pixels = pixels.astype(frame.dtype, copy=False)
+        pixels = pixels << spare >> spare if spare > 0 else pixels
+        if dataset.PhotometricInterpretation == "MONOCHROME1" and not as_labels:
+            pixels = (-1 if dataset.PixelRepresentation else 2**dataset.BitsStored - 1) - pixels
+        yield pixels
+
+
+def _read_dataset(path: Path, defer_size: int | None = None) -> pydicom.Dataset:
+    dataset = pydicom.dcmread(path, defer_size=defer_size, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        is_implicit, _ = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
+    return dataset
+
+
+def _decode(dataset: pydicom.Dataset, indices: list[int]) -> Iterator[np.ndarray]:
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax not in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes):
+        yield from iter_pixels(dataset, indices=indices)
+        return
+    # pydicom's own decoder of lossless JPEG is under the GPL.
+    import imagecodecs
+
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        decode = imagecodecs.jpeg2k_decode
+    else:
+        decode = imagecodecs.jpegls_decode if syntax in uid.JPEGLSTransferSyntaxes else imagecodecs.jpeg_decode
+    chosen = set(indices)
+    packed = generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1))
+    yield from (decode(data) for index, data in enumerate(packed) if index in chosen)

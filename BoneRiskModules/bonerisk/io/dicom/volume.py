@@ -1,0 +1,180 @@
+"""From the frames of one series to an image on an even grid."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bonerisk.errors import InputError
+from bonerisk.image import Image
+from bonerisk.io.dicom.frames import Frame, read_pixels
+from bonerisk.io.dicom.series import choose_series
+from bonerisk.io.geometry import placed
+from bonerisk.io.raw import allocate
+from bonerisk.io.values import distinct_values, rescale
+from bonerisk.threads import thread_map
+
+# Positions are rounded in the files. This share of a step counts as in place.
+_ROUNDING = 0.1
+WIDEST_GAP_IN_SLICES = 3
+MOST_MISSING_SHARE = 0.2
+
+_LENGTHS = {
+    "kvp": "KVP",
+    "slice_thickness_mm": "SliceThickness",
+    "sid_mm": "DistanceSourceToDetector",
+    "sod_mm": "DistanceSourceToPatient",
+    "bits_stored": "BitsStored",
+}
+_SIDES = {"L": "left", "R": "right"}
+
+
+def read_dicom(files: Sequence[Path], series: str | None, as_labels: bool, header_only: bool) -> Image:
+    frames, positions = _in_order(choose_series(files, series))
+    first = frames[0]
+    if first.get("Modality") == "SEG":
+        raise InputError("It is a DICOM segmentation. Load it in Slicer, and save it as .seg.nrrd.")
+    blank = np.broadcast_to(first.dtype.type(0), (len(frames), *first.shape))
+    image = _place(blank, frames, positions)
+    even = _even_depths(frames, positions) if positions is not None and len(frames) > 1 else None
+    if header_only and even is None:
+        return image
+    image = replace(image, voxels=_read_voxels(frames, as_labels))
+    return image if even is None else _resample_slices(image, *even)
+
+
+def _in_order(frames: list[Frame]) -> tuple[list[Frame], np.ndarray | None]:
+    """Frames along the normal of their plane, with their positions. File names mean nothing."""
+    orientation = frames[0].numbers("ImageOrientationPatient", 6)
+    places = [frame.numbers("ImagePositionPatient", 3) for frame in frames]
+    if orientation is None or any(place is None for place in places):
+        numbers = [(frame.length("InstanceNumber") or 0, frame.index) for frame in frames]
+        if len(set(numbers)) < len(frames) or np.ptp([number for number, _ in numbers]) >= len(frames):
+            raise InputError("Its slices have no positions, and their numbers repeat or skip. Export the series again.")
+        return [frames[index] for index in sorted(range(len(frames)), key=numbers.__getitem__)], None
+    positions = np.array(places)
+    order = np.argsort(positions @ np.cross(orientation[:3], orientation[3:]), kind="stable")
+    return [frames[index] for index in order], positions[order]
+
+
+def _place(voxels: np.ndarray, frames: Sequence[Frame], positions: np.ndarray | None) -> Image:
+    first = frames[0]
+    acquisition = _acquisition(first)
+    is_section = len(frames) > 1 or (first.get("Modality") in ("CT", "MR") and not first.is_scout)
+    size = first.pixel_size("PixelSpacing")
+    if not is_section:
+        size, facts = _radiograph_scale(first)
+        acquisition |= facts
+    elif size is not None and not all(
+        np.allclose(_or_zero(frame.pixel_size("PixelSpacing")), size, rtol=1e-3) for frame in frames
+    ):
+        raise InputError("Its slices differ in pixel size. Export one reconstruction alone.")
+    orientation = first.numbers("ImageOrientationPatient", 6)
+    plane = np.eye(3)[:2] if orientation is None or positions is None else orientation.reshape(2, 3)
+    if positions is not None and len(frames) > 1:
+        step = (positions[-1] - positions[0]) / (len(frames) - 1)
+    else:
+        depth = first.length("SpacingBetweenSlices") or (1 if len(frames) == 1 else 0)
+        step = np.cross(*plane) * depth
+    axes = [*(plane * _or_zero(size)[:, None]), step]
+    image = placed(voxels, axes, (0, 0, 0) if positions is None else positions[0])
+    is_hu = is_section and first.get("Modality") == "CT" and first.numbers("RescaleIntercept", 1) is not None
+    is_hu = is_hu and (first.get("RescaleType") or "HU").upper().startswith(("HU", "HOUNSFIELD"))
+    notes = ["It is one slice of a series. To read them all, name their folder."] * (is_section and len(frames) == 1)
+    notes += ["The file was compressed with loss, which alters fine texture."] * (
+        first.get("LossyImageCompression") == "01"
+    )
+    return replace(image, unit="hu" if is_hu else "grey", acquisition=acquisition, notes=tuple(notes))
+
+
+def _or_zero(size: np.ndarray | None) -> np.ndarray:
+    return np.zeros(2) if size is None else size
+
+
+def _acquisition(frame: Frame) -> dict[str, float | str]:
+    kernel = frame.get("ConvolutionKernel") or ""
+    facts = {name: frame.length(tag) for name, tag in _LENGTHS.items()} | {
+        "modality": str(frame.get("Modality") or ""),
+        "kernel": kernel if isinstance(kernel, str) else " ".join(kernel),
+        "laterality": _SIDES.get(str(frame.get("ImageLaterality") or frame.get("Laterality"))),
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _radiograph_scale(frame: Frame) -> tuple[np.ndarray | None, dict[str, float | str]]:
+    """The pixel size in the patient where the file allows, and where that size came from."""
+    stated, detector = frame.pixel_size("PixelSpacing"), frame.pixel_size("ImagerPixelSpacing")
+    is_calibrated = bool(frame.get("PixelSpacingCalibrationType"))
+    if detector is None:
+        return stated, {} if stated is None else {"spacing_source": "patient" if is_calibrated else "file"}
+    facts: dict[str, float | str] = {"detector_spacing_mm": float(detector[0]), "spacing_source": "patient"}
+    if stated is not None and (is_calibrated or not np.allclose(stated, detector, rtol=1e-3)):
+        return stated, facts | {"magnification": float(detector[0] / stated[0])}
+    distances = (frame.length("DistanceSourceToDetector") or 0) / (frame.length("DistanceSourceToPatient") or np.inf)
+    for magnification in (frame.length("EstimatedRadiographicMagnificationFactor") or 0, distances):
+        # Scanners that do not know write 1, and some mix up their units.
+        if 1 < magnification < 5:
+            return detector / magnification, facts | {"magnification": magnification}
+    return detector, facts | {"spacing_source": "detector"}
+
+
+def _read_voxels(frames: Sequence[Frame], as_labels: bool) -> np.ndarray:
+    if len({frame.dtype for frame in frames}) > 1:
+        raise InputError("Its slices differ in bit depth. Export the series again.")
+    voxels = allocate((len(frames), *frames[0].shape), frames[0].dtype)
+    slices_by_file = defaultdict(list)
+    for index in sorted(range(len(frames)), key=lambda index: frames[index].index):
+        slices_by_file[frames[index].path].append(index)
+
+    def fill(slices: list[int]) -> None:
+        for index, pixels in zip(slices, read_pixels([frames[index] for index in slices], as_labels), strict=True):
+            voxels[index] = pixels
+
+    thread_map(fill, slices_by_file.values())
+    if as_labels:
+        return voxels
+    slopes = [float(frame.get("RescaleSlope") or 1) for frame in frames]
+    return rescale(voxels, np.array(slopes), np.array([float(frame.get("RescaleIntercept") or 0) for frame in frames]))
+
+
+def _even_depths(frames: Sequence[Frame], positions: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The slices' distances from the first, and even ones to replace them. None if they are even already."""
+    offsets = positions - positions[0]
+    span = np.linalg.norm(offsets[-1])
+    depths = offsets @ offsets[-1] / (span or 1)
+    gaps = np.diff(depths)
+    if gaps.min() <= 0.01 * gaps.mean():
+        raise InputError("Several of its slices lie at the same position. Export one phase or energy alone.")
+    pixel = _or_zero(frames[0].pixel_size("PixelSpacing")).min() or np.inf
+    if np.abs(offsets - np.outer(depths, offsets[-1] / span)).max() > pixel / 2:
+        raise InputError("Its slices do not lie along one line. Export one reconstruction alone.")
+    if np.abs(depths - np.linspace(0, span, len(depths))).max() <= _ROUNDING * gaps.mean():
+        return None
+    step = np.quantile(gaps, 0.25, method="lower")
+    thickness = np.array([max(step, frame.length("SliceThickness") or 0) for frame in frames])
+    covered = np.maximum(thickness[:-1], thickness[1:])
+    if (gaps > (WIDEST_GAP_IN_SLICES + _ROUNDING) * covered).any() or (gaps - covered).clip(
+        0
+    ).sum() > MOST_MISSING_SHARE * span:
+        raise InputError(
+            f"Too many slices are missing: they are {step:.3g} mm apart, but {gaps.max():.3g} mm after "
+            f"slice {gaps.argmax() + 1} of {len(frames)}. Copy the whole series again."
+        )
+    return depths, np.linspace(0, span, round(span / step) + 1)
+
+
+def _resample_slices(image: Image, depths: np.ndarray, even: np.ndarray) -> Image:
+    voxels = allocate((len(even), *image.shape[1:]), image.voxels.dtype)
+    positions = np.interp(even, depths, np.arange(len(depths)))
+    for plane, position in zip(voxels, positions.round(0 if distinct_values(image.voxels, 2) else 3), strict=True):
+        weight = position % 1
+        mixed = image.voxels[int(position)] * (1 - weight) + image.voxels[int(np.ceil(position))] * weight
+        plane[...] = mixed if voxels.dtype.kind == "f" else np.rint(mixed)
+    gaps = np.diff(depths)
+    note = (
+        f"Slices are missing or uneven, from {gaps.min():.3g} to {gaps.max():.3g} mm apart. "
+        f"They were interpolated to {even[1]:.3g} mm."
+    )
+    return replace(image, voxels=voxels, spacing=(*image.spacing[:2], even[1]), notes=(*image.notes, note))
