@@ -84,7 +84,9 @@ class Form(slicer.util.VTKObservationMixin):
         self._inputs = {name: self._inputControl(name) for task in tasks for name in task.inputs}
         self._settings: dict[tuple[Setting, bool], Control] = {}
         for task in tasks:
-            for setting in sorted(task.settings(), key=lambda s: [*task.main, s.name].index(s.name)):
+            for setting in sorted(
+                task.settings(), key=lambda s: ([*task.main, s.name].index(s.name), s.name == "seed")
+            ):
                 self._addSetting(task, setting)
         for control in self._controls():
             control.onChange(partial(self._onEdit, control))

@@ -10,9 +10,13 @@ import vtk
 from vtk.util import numpy_support
 
 from bonerisk.errors import InputError
+from bonerisk.grid import shear_angle, straighten
 from bonerisk.image import Image
+from bonerisk.io.values import distinct_values, without_colour
 from BoneRiskLib.facts import factsOf, keepFacts
 from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, requireNode
+
+_LEAST_SHEAR_DEGREES = 0.1
 
 
 def imageOf(volumeNode: Node) -> Image:
@@ -25,12 +29,13 @@ def imageOf(volumeNode: Node) -> Image:
     linear = not parent or parent.IsTransformToWorldLinear()
     toWorld = matrixFrom(parent.GetMatrixTransformToWorld) if parent and linear else np.eye(4)
     image = withAffine(Image(voxels, (1, 1, 1), **factsOf(volumeNode)), RAS_LPS @ toWorld @ ijkToRas)
-    if linear and (len(voxels) == 1 or np.allclose(image.direction.T @ image.direction, np.eye(3), atol=1e-4)):
+    if linear and (len(voxels) == 1 or shear_angle(image) < _LEAST_SHEAR_DEGREES):
         return image
-    grid = _squareGrid(image, None if linear else parent)
-    low, high = voxels.min(), voxels.max()
-    labels = volumeNode.IsA("vtkMRMLLabelMapVolumeNode") or ((voxels == low) | (voxels == high)).all()
-    return replace(grid, voxels=resampled(vtkImageOf(voxels), ijkToRas, parent, grid, labels, low))
+    isLabels = volumeNode.IsA("vtkMRMLLabelMapVolumeNode") or bool(distinct_values(voxels, 2))
+    if linear:
+        return straighten(image, order=0 if isLabels else 1)
+    grid = _gridAfter(parent, image)
+    return replace(grid, voxels=resampled(vtkImageOf(voxels), ijkToRas, parent, grid, isLabels, voxels.min()))
 
 
 def withAffine(image: Image, affine: np.ndarray) -> Image:
@@ -97,6 +102,8 @@ def addMap(image: Image, name: str, legend: str, diverging: bool = False) -> Nod
         low, high = -max(-low, high), max(-low, high)
     elif image.unit == "mm":
         low = 0.0
+    step = 10 ** np.floor(np.log10(high - low or 1)) / 5
+    low, high = step * np.floor(low / step), step * np.ceil(high / step)
     node = addVolume(image, name)
     display = node.GetDisplayNode()
     display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{'DivergingBlueRed' if diverging else 'Viridis'}.txt")
@@ -108,7 +115,8 @@ def addMap(image: Image, name: str, legend: str, diverging: bool = False) -> Nod
     display.SetApplyThreshold(True)
     colorLegend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
     colorLegend.SetTitleText(legend)
-    colorLegend.SetLabelFormat("%.3g")
+    colorLegend.SetLabelFormat("%.4g")
+    colorLegend.GetLabelTextProperty().SetFontFamilyToArial()
     return node
 
 
@@ -129,23 +137,15 @@ def showVolumes(background: Node, overlay: Node | None = None) -> None:
 def _greyValues(volumeNode: Node) -> np.ndarray:
     data = volumeNode.GetImageData()
     values = numpy_support.vtk_to_numpy(data.GetPointData().GetScalars()).reshape(*data.GetDimensions()[::-1], -1)
-    colors = values[..., :3] if values.shape[-1] > 2 else values[..., :1]
-    # JPEG leaves the colours of a grey picture a little apart.
-    if colors.shape[-1] > 1 and np.mean(colors.max(-1) - colors.min(-1) > 8) > 0.01:
-        raise InputError(f"{volumeNode.GetName()} is in colour. Give the grey original.")
-    return values[..., 1 if values.shape[-1] > 2 else 0]
+    return values[..., 0] if values.shape[-1] == 1 else without_colour(values, as_labels=False)
 
 
-def _squareGrid(image: Image, warp: Node | None) -> Image:
-    """A grid with perpendicular axes that holds all of the image. Its slices stay parallel to the image's."""
-    axes, triangle = np.linalg.qr(image.affine[:3, :3])
-    axes, spacing = axes * np.sign(triangle.diagonal()), np.abs(triangle.diagonal())
+def _gridAfter(warp: Node, image: Image) -> Image:
+    """A grid like the image's that holds all of it once it is warped."""
+    toWorld = vtk.vtkGeneralTransform()
+    warp.GetTransformToWorld(toWorld)
     points = image.points(list(product(*[np.linspace(0, length - 1, 9) for length in image.shape])))
-    if warp:
-        toWorld = vtk.vtkGeneralTransform()
-        warp.GetTransformToWorld(toWorld)
-        points = flipped([toWorld.TransformPoint(point) for point in flipped(points)])
-    low, high = (points @ axes).min(axis=0), (points @ axes).max(axis=0)
-    shape = np.ceil((high - low) / spacing - 1e-3).astype(int)[::-1] + 1
-    voxels = np.broadcast_to(False, shape)
-    return replace(image, voxels=voxels, spacing=tuple(spacing), origin=tuple(axes @ low), direction=axes)
+    indices = image.indices(flipped([toWorld.TransformPoint(point) for point in flipped(points)]))
+    first, last = np.round(indices.min(axis=0)), np.round(indices.max(axis=0))
+    blank = np.broadcast_to(False, (last - first + 1).astype(int))
+    return replace(image, voxels=blank, origin=tuple(image.points(first)))

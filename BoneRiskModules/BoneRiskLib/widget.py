@@ -19,7 +19,7 @@ from BoneRiskLib.controls import Choice
 from BoneRiskLib.form import Form, Task
 from BoneRiskLib.job import POLL_MILLISECONDS, Job
 from BoneRiskLib.logic import AnalysisLogic, Result
-from BoneRiskLib.scene import Node, openReport
+from BoneRiskLib.scene import Node, isNode, openReport
 from BoneRiskLib.volumes import mapTitle, showVolumes
 
 _MOST_ROWS = 4
@@ -95,6 +95,10 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         """The arguments for the task's method. An `InputError` disables Apply, and is shown as the reason."""
         return self.form.keywords()
 
+    def inOwnWords(self, message: str) -> str:
+        """A message of the command line, in terms of the form."""
+        return self.form.inOwnWords(message)
+
     def showResult(self, result: Result) -> None:
         """Bring a finished task's nodes into the views."""
         self._showMap()
@@ -135,7 +139,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
 
     def showError(self, error: Exception) -> None:
         """The one place that tells the user of a failure."""
-        message = self.form.inOwnWords(reason(error))
+        message = self.inOwnWords(reason(error))
         details = getattr(error, "details", "")
         if not isinstance(error, BoneRiskError):
             details = "".join(traceback.format_exception(error))
@@ -170,10 +174,16 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         self.ui.statusLabel.text = message
 
     def _onResult(self, task: Task, result: Result) -> None:
+        if result.segmentationNode:
+            # The last run's segments would cover the new ones.
+            earlier: list[Node] = [self._stored("resultSegments"), *(self.result.nodes.values() if self.result else ())]
+            for node in earlier:
+                if isNode(node, "vtkMRMLSegmentationNode") and node not in (
+                    *self.form.nodes(),
+                    result.segmentationNode,
+                ):
+                    node.SetDisplayVisibility(False)
         self.result = result
-        if earlier := self._stored("resultSegments"):
-            # It would hide the new one. One that is an input stays in view.
-            earlier.SetDisplayVisibility(not result.segmentationNode or earlier in self.form.nodes())
         parameters = self.logic.getParameterNode()
         with slicer.util.NodeModify(parameters):
             parameters.SetNodeReferenceID("resultTable", result.tableNode.GetID())
@@ -183,7 +193,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
             parameters.RemoveNodeReferenceIDs("resultMaps")
             for node in result.maps.values():
                 parameters.AddNodeReferenceID("resultMaps", node.GetID())
-            parameters.SetParameter("resultText", self.form.inOwnWords(_overview(result)))
+            parameters.SetParameter("resultText", self.inOwnWords(_overview(result)))
             parameters.SetParameter("resultFolder", str(result.folder or ""))
             if task.appends:
                 parameters.SetNodeReferenceID(task.tableRole, result.tableNode.GetID())
@@ -194,7 +204,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         try:
             self.keywords()
         except BoneRiskError as error:
-            obstacle = self.form.inOwnWords(str(error))
+            obstacle = self.inOwnWords(str(error))
         ui.applyButton.enabled = not (self.job or obstacle)
         ui.applyButton.toolTip = "Wait for the job, or cancel it." if self.job else obstacle or self.form.task.title
         ui.exampleButton.enabled = not self.job
@@ -208,6 +218,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         # The view makes an object of every cell, which takes seconds for a large cohort.
         listed = table if table and table.GetNumberOfRows() <= _MOST_LISTED else None
         ui.resultTable.visible = bool(listed)
+        ui.resultTable.setFixedHeight(50 + 30 * min(listed.GetNumberOfRows() if listed else 0, _MOST_ROWS))
         if ui.resultTable.mrmlTableNode() != listed:
             ui.resultTable.setMRMLTableNode(listed)
         ui.reportButton.enabled = bool(self._stored("resultReport"))
@@ -227,6 +238,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
             showVolumes(volume, overlay)
         if (segments := self._stored("resultSegments")) and segments.GetDisplayNode():
             segments.GetDisplayNode().SetVisibility2DFill(not overlay)
+            segments.GetDisplayNode().SetOpacity2DOutline(0.25 if overlay else 1)
 
     def _stored(self, role: str) -> Node | None:
         return self.logic.getParameterNode().GetNodeReference(role)

@@ -149,7 +149,7 @@ class qMRMLThreeDView(QtCore.QObject):
         camera.SetFocalPoint(0, 0, 0)
         camera.SetPosition(np.asarray(direction, float))
         camera.SetViewUp(0, 0, 1)
-        canvas.renderer.ResetCamera()
+        canvas.renderer.ResetCameraScreenSpace(0.95)
         return canvas.finish()
 
 

@@ -79,7 +79,8 @@ class TrabecularSegmentLogic(AnalysisLogic):
         keywords |= {"method": "binary", "spacing": keywords.get("spacing") or earlier.get("spacing")}
         settings, reading = records(keywords, TrabecularSettings, ReadSettings)
         scan = ScanFile(job, bone, reading.spacing, grid.with_voxels(maskOf(bone, grid, boneSegment)))
-        where = _regionOptions(scan, region, segment)
+        # The bone's segment does not hold the cortex, so that is not measured again.
+        where = _regionOptions(scan, region, segment, withCortex=False)
         output = yield from job.run("trabecular", "measure", scan.path, *where, settings=[settings, reading])
         nodes, maps = _addCompartments(scan, output, region), _addMaps(scan, output)
         source = bone.GetNodeReference(bone.GetReferenceImageGeometryReferenceRole())
@@ -101,15 +102,17 @@ class TrabecularSegmentLogic(AnalysisLogic):
         }
 
 
-def _regionOptions(scan: ScanFile | None, region: Node | str | None, segment: str | None) -> list[File]:
+def _regionOptions(
+    scan: ScanFile | None, region: Node | str | None, segment: str | None, withCortex: bool = True
+) -> list[File]:
     if not region or region in ("auto", "all"):
         return ["--region", region] if region else []
     if scan is None or not isNode(region):
         raise InputError(f'Give the region as a node, "auto" or "all", not {region!r}.')
     names = segmentNames(region) if isNode(region, "vtkMRMLSegmentationNode") else {}
     if {_TRABECULAR, _CORTEX} <= {*names.values()} and names.get(segment or "", segment) in (None, _TRABECULAR):
-        # With the cortex, so that it is measured as edited too.
-        return ["--region", scan.segments(region, [_TRABECULAR, _CORTEX]), "--segment", _TRABECULAR]
+        chosen = [_TRABECULAR, _CORTEX] if withCortex else [_TRABECULAR]
+        return ["--region", scan.segments(region, chosen), "--segment", _TRABECULAR]
     return ["--region", scan.mask(region, segment)]
 
 

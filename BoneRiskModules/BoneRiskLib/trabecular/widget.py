@@ -7,10 +7,12 @@ from bonerisk.settings import describe
 from bonerisk.trabecular.settings import TrabecularSettings
 from BoneRiskLib.form import Task
 from BoneRiskLib.logic import Result
-from BoneRiskLib.segments import showIn3D
+from BoneRiskLib.segments import gridOf, showIn3D
 from BoneRiskLib.trabecular.logic import TrabecularSegmentLogic
 from BoneRiskLib.widget import AnalysisWidget, cohortTask
 
+# Slicer makes a surface on its main thread, so a larger one is left to the Show 3D button of Segment Editor.
+_MOST_VOXELS_IN_3D = 400**3
 _MAIN = ("method", "threshold", "density_threshold")
 _REGION = ("region", "segment", "wholeBox")
 _FOR_SEGMENTS = ("thickness", "maps", "window", "seed", "spacing")
@@ -20,6 +22,7 @@ _USED_BY = {
     "density_threshold": ("threshold", "gauss"),
     "blur_fwhm": ("auto", "restore"),
     "marrow": ("auto", "restore"),
+    "sensitivity": ("auto", "restore"),
     "bone": ("auto", "restore"),
     "fch_": ("auto", "fch"),
     "gauss_": ("auto", "gauss"),
@@ -75,8 +78,12 @@ class TrabecularSegmentWidget(AnalysisWidget):
         keywords = super().keywords()
         return keywords | {"region": "all"} if keywords.pop("wholeBox", False) else keywords
 
+    def inOwnWords(self, message: str) -> str:
+        return super().inOwnWords(message.replace("--region all", "“Whole box”"))
+
     def showResult(self, result: Result) -> None:
         super().showResult(result)
         if result.segmentationNode:
-            showIn3D(result.segmentationNode)
+            if gridOf(result.segmentationNode).voxels.size <= _MOST_VOXELS_IN_3D:
+                showIn3D(result.segmentationNode)
             self.form.setValues(segmentationNode=result.segmentationNode)
