@@ -1,0 +1,200 @@
+"""What each spine command does. Landmarks are small, so a whole cohort is handled at once, in one process."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bonerisk.cohort import Scan
+from bonerisk.errors import InputError
+from bonerisk.io.landmarks import LEVELS, Landmarks, write_landmarks
+from bonerisk.io.records import Row
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.report.blocks import Note, Section, Table
+from bonerisk.spine import grading_report
+from bonerisk.spine.columns import SHAPE_COLUMNS, VERTEBRA_COLUMNS
+from bonerisk.spine.geometry import PLACES, heights
+from bonerisk.spine.inputs import Failure, read_study
+from bonerisk.spine.morphometry import Morphometry, measure
+from bonerisk.spine.readers import reader_agreement
+from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeScoreSettings, ShapeTrainSettings
+from bonerisk.study.folder import folder_names
+from bonerisk.study.overview import failure_list
+from bonerisk.study.run import Results, Run
+from bonerisk.study.settings import StudySettings
+
+Paths = Sequence[Path | str] | Path | str
+_MOST_NAMED = 10
+
+
+def measure_files(
+    landmarks: Paths = (),
+    cohort: Path | str | None = None,
+    normals: Path | str | None = None,
+    settings: MorphometrySettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Grade every vertebra. `normals` holds the landmarks of controls, for normal tables of one's own."""
+    settings = settings or MorphometrySettings()
+    progress(0, "Reading")
+    inputs = read_study(landmarks, cohort, settings)
+    controls = read_study(normals, None, settings) if normals else replace(inputs, annotations=(), sources=())
+    with Run("spine measure", [*inputs.sources, *controls.sources], [settings], study, progress) as run:
+        progress(0.3, "Measuring")
+        result = measure(inputs.annotations, settings, controls.annotations)
+        failures, agreement = [*inputs.failures, *_faults(result)], reader_agreement(result)
+        if not any(row.get(f"{place}_height") for row in result.rows for place in PLACES):
+            reasons = failure_list(failures) or "There is none at the levels asked for."
+            raise InputError(f"No vertebra could be measured.\n{reasons}")
+        notes = [*result.notes, *_gap_notes(result)]
+        return run.finish(
+            "Vertebral morphometry",
+            [*result.rows, *({"subject": subject, "error": error} for subject, error in inputs.failures)],
+            grading_report.grading_sections(result, agreement, notes),
+            columns=VERTEBRA_COLUMNS,
+            summary={"headline": grading_report.headline(result), **_counts(result), "notes": notes},
+            files={"spines.csv": result.spine_rows} | ({"agreement.csv": agreement} if agreement else {}),
+            failures=failures,
+            subtitle=inputs.annotations[0].title
+            if len(inputs.annotations) == 1
+            else f"{len(inputs.annotations):,} spines",
+        )
+
+
+def train_model(
+    cohort: Path | str,
+    landmarks: Paths = (),
+    settings: ShapeTrainSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    from bonerisk.learning import finish_training
+    from bonerisk.spine import risk, risk_report
+
+    settings = settings or ShapeTrainSettings()
+    progress(0, "Reading")
+    inputs = read_study(
+        landmarks, cohort, settings, labelled=True, classes=settings.classes, covariates=settings.covariates
+    )
+    with Run("spine train", inputs.sources, [settings], study, progress) as run:
+        result = risk.train(inputs.annotations, inputs.classes, settings, portion(progress, 0.02, 0.95))
+        model = result.training.model
+        sections, files = [risk_report.shape_section(model)], result.shapes.tables(model)
+        summary: dict[str, Any] = {"levels": model.extras["population"].levels}
+        if result.comparison:
+            files["leave_out.csv"] = summary["leave_out"] = result.comparison.rows
+            files["leave_out_risks.csv"] = result.comparison.subject_rows
+            sections.append(risk_report.comparison_section(result.comparison, summary["leave_out"]))
+        if readers := risk.reader_figures(result, inputs.classes):
+            summary["readers"] = readers
+            sections.append(risk_report.reader_section(readers))
+        return finish_training(
+            run,
+            "Vertebral shape model",
+            result.training,
+            sections=sections,
+            notes=result.notes,
+            summary=summary,
+            files=files,
+            columns=SHAPE_COLUMNS,
+            failures=[*inputs.failures, *result.shapes.failures],
+        )
+
+
+def score_files(
+    landmarks: Paths = (),
+    model: Path | str | None = None,
+    cohort: Path | str | None = None,
+    settings: ShapeScoreSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Score spines with a `model` file, by default the built-in one."""
+    from bonerisk.learning import finish_scoring
+    from bonerisk.spine import risk, risk_report
+
+    settings, own = settings or ShapeScoreSettings(), risk.load_model(model) if model else None
+    progress(0, "Reading")
+    covariates = [c.name for c in own.covariates if c.name not in settings.given] if own else []
+    classes = settings.classes or (own.classes if own else None)
+    inputs = read_study(landmarks, cohort, settings, classes=classes, covariates=covariates)
+    with Run("spine score", [*inputs.sources, *([Path(model)] if model else [])], [settings], study, progress) as run:
+        result = risk.score(inputs.annotations, own, settings, inputs.classes)
+        return finish_scoring(
+            run,
+            "Vertebral shape score",
+            result.scoring,
+            sections=[risk_report.shape_section(result.scoring.model, result.shapes)],
+            notes=result.notes,
+            files=result.shapes.tables(result.scoring.model),
+            columns=SHAPE_COLUMNS,
+            failures=[*inputs.failures, *result.shapes.failures],
+        )
+
+
+def convert_files(
+    landmarks: Paths,
+    settings: ConvertSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Write the landmarks again: as one table or TPS file, or as a markups file for each spine."""
+    settings = settings or ConvertSettings()
+    inputs = read_study(landmarks, None, settings)
+    spines = [item for item in inputs.annotations if item.levels]
+    if settings.to in ("csv", "tps"):
+        names, groups = ["landmarks"], [spines]
+    else:
+        names, groups = folder_names([Scan(item.subject, fields=item.fields) for item in spines]), [[s] for s in spines]
+    with Run("spine convert", inputs.sources, [settings], study, progress) as run:
+        files = {f"{name}.{settings.to}": group for name, group in zip(names, groups, strict=True)}
+        rows = [_listing(item, name) for name, group in files.items() for item in group]
+        unread = [(item.title, text) for item in inputs.annotations for text in dict.fromkeys(item.problems.values())]
+        return run.finish(
+            "Converted landmarks",
+            rows,
+            [Section("Files", [Note("Coordinates were not moved or checked."), Table(rows)])],
+            summary={"headline": f"Wrote the landmarks of {len(spines):,} spine{'s' * (len(spines) != 1)}."},
+            files={
+                name: partial(write_landmarks, annotations=group, frame=settings.frame) for name, group in files.items()
+            },
+            failures=[*inputs.failures, *unread],
+        )
+
+
+def _listing(item: Landmarks, file: str) -> Row:
+    return {"subject": item.subject, **item.fields, "landmarks": file}
+
+
+def _faults(result: Morphometry) -> list[Failure]:
+    """Wrong points, and spines without one height. A vertebra that only lacks points gets a note instead."""
+    spines, failures = result.spines, []
+    measured = np.isfinite(heights(spines.points)).any(axis=(1, 2))
+    for spine, item in enumerate(spines.annotations):
+        gaps = () if measured[spine] else (spines.problem(spine, level) for level in item.levels)
+        failures += [(item.title, text) for text in dict.fromkeys([*spines.faults[spine].values(), *gaps])]
+    return failures
+
+
+def _gap_notes(result: Morphometry) -> list[str]:
+    spines = result.spines
+    gaps = [
+        (item.title, spines.problem(spine, LEVELS[level]))
+        for spine, level in zip(*np.nonzero(np.isnan(result.values["grade"])), strict=True)
+        if LEVELS[level] in (item := spines.annotations[spine]).levels and LEVELS[level] not in spines.faults[spine]
+    ]
+    return [f"Not graded, for want of points:\n{failure_list(gaps, _MOST_NAMED)}"] if gaps else []
+
+
+def _counts(result: Morphometry) -> dict[str, int]:
+    verdicts = [row.get("fractured") for row in result.rows]
+    return {
+        "spines": len(result.spines.annotations),
+        "vertebrae": len(verdicts),
+        "judged": len(verdicts) - verdicts.count(None),
+        "fractures": verdicts.count(1),
+    }

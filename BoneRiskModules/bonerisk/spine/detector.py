@@ -1,0 +1,72 @@
+"""The verdict on each vertebra: a logistic model of what readers call a fracture.
+
+A fixed 20% rule takes the normal wedge of the middle thorax, and a spine that is wedged throughout, for
+fractures. So the model also sees how far a vertebra departs from its level's normal shape, from its
+neighbours' heights, and from the habit of the rest of its spine.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bonerisk.io.landmarks.record import LEVELS
+from bonerisk.spine.geometry import heights, median
+from bonerisk.spine.ratios import Normals, height_loss, nearest
+
+# The first `OWN_FEATURES` take no other vertebra.
+FEATURES = (
+    "height loss",
+    "wedge beyond normal",
+    "biconcavity beyond normal",
+    "anterior height against neighbours",
+    "middle height against neighbours",
+    "posterior height against neighbours",
+    "wedge of the other vertebrae",
+    "biconcavity of the other vertebrae",
+    "worst loss elsewhere",
+)
+OWN_FEATURES = 3
+# Fractures cluster. The limits keep the number of vertebrae that were annotated from mattering.
+_LOSS_ELSEWHERE = (0.15, 0.30)
+# No level is normally deformed this much. The model saw few such spines, so it is not asked.
+CERTAIN_LOSS = 1 / 3
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """Weights of `FEATURES` and then an offset that puts the cutoff at 0; `alone` is for a single vertebra."""
+
+    normals: Normals
+    in_spine: np.ndarray
+    alone: np.ndarray
+
+    def margin(self, points: np.ndarray) -> np.ndarray:
+        """(spine, level): log odds above the cutoff. NaN if a point is missing, or the level has no normal."""
+        values = features(points, self.normals)
+        in_spine = values @ self.in_spine[:-1] + self.in_spine[-1]
+        return np.where(np.isnan(in_spine), values[..., :OWN_FEATURES] @ self.alone[:-1] + self.alone[-1], in_spine)
+
+    def verdict(self, points: np.ndarray) -> np.ndarray:
+        """1 for a fracture and 0 for none, or NaN."""
+        margin = self.margin(points)
+        return np.where(np.isnan(margin), np.nan, (margin > 0) | (height_loss(heights(points))[0] >= CERTAIN_LOSS))
+
+
+def features(points: np.ndarray, normals: Normals) -> np.ndarray:
+    """(spine, level, feature)."""
+    walls = heights(points)
+    normal = np.column_stack([normals.mean[:, :2], np.ones(len(LEVELS))]) * normals.posterior[:, None]
+    # A level without a normal, such as L5 with its short posterior wall, is no yardstick for the others.
+    walls[np.isnan(walls / normal).any(axis=-1)] = np.nan
+    anterior, middle, posterior = sizes = np.moveaxis(np.log(walls / normal), -1, 0)
+    loss, shape, everywhere = height_loss(walls)[0], [anterior - posterior, middle - posterior], len(LEVELS)
+    return np.stack(
+        [
+            loss,
+            *shape,
+            *(size - median(nearest(size)) for size in sizes),
+            *(median(nearest(departure, everywhere)) for departure in shape),
+            np.fmax.reduce(nearest(loss, everywhere), axis=-1).clip(*_LOSS_ELSEWHERE),
+        ],
+        axis=-1,
+    )

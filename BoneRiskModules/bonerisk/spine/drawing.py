@@ -1,0 +1,61 @@
+"""Spines as small vector pictures. They are plain enough to need no plotting library, which Slicer lacks."""
+
+from collections.abc import Sequence
+from html import escape
+
+import numpy as np
+
+from bonerisk.spine.geometry import OUTLINE, depths, median
+
+# Grades 0 to 3, then no grade.
+GRADE_COLORS = ("#1b9e77", "#e6ab02", "#e6671a", "#d7191c", "#8c8c8c")
+_BODY = 46
+_MARGIN, _LINE = 10, 13
+
+
+def grade_color(grade: float | None) -> str:
+    return GRADE_COLORS[-1 if grade is None or np.isnan(grade) else int(grade)]
+
+
+def spine_svg(
+    points: np.ndarray,
+    colors: Sequence[str],
+    captions: Sequence[str],
+    ghost: np.ndarray | None = None,
+    text_width: int = 130,
+) -> bytes:
+    """Draw upright vertebrae (level, point), each with its caption, over the dashed outlines of `ghost`."""
+    known = points[np.isfinite(points)]
+    depth = median(depths(points))
+    scale = _BODY / (depth if depth > 0 else max(np.ptp(known.real), np.ptp(known.imag)) or 1)
+    known = np.append(known, _rows(ghost))
+    corner = known.real.min() + 1j * known.imag.max()
+
+    def on_page(values: np.ndarray) -> np.ndarray:
+        return ((values - corner) * scale).conj() + _MARGIN * (1 + 1j)
+
+    parts = [_outline(row, 'fill="none" stroke="#777" stroke-dasharray="3 2"') for row in on_page(_rows(ghost))]
+    for row, color, caption in zip(on_page(points), colors, captions, strict=True):
+        if not (placed := row[np.isfinite(row)]).size:
+            continue
+        parts.append(_outline(row, f'fill="{color}" fill-opacity=".25" stroke="{color}" stroke-width="1.5"'))
+        parts += [f'<circle cx="{point.real:.1f}" cy="{point.imag:.1f}" r="1.8" fill="{color}"/>' for point in placed]
+        x, y = placed.real.max() + 8, placed.imag.mean() + 4
+        parts.append(f'<text x="{x:.0f}" y="{y:.0f}" font-size="{_LINE}">{escape(caption)}</text>')
+    far = on_page(known)
+    width, height = far.real.max() + text_width, far.imag.max() + _MARGIN
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="sans-serif" fill="#333">{"".join(parts)}</svg>'
+    ).encode()
+
+
+def _rows(points: np.ndarray | None) -> np.ndarray:
+    return np.empty((0, 6), complex) if points is None else points
+
+
+def _outline(points: np.ndarray, style: str) -> str:
+    if np.isnan(points).any():
+        return ""
+    corners = " ".join(f"{point.real:.1f},{point.imag:.1f}" for point in points[OUTLINE[:-1]])
+    return f'<polygon points="{corners}" stroke-linejoin="round" {style}/>'

@@ -1,0 +1,170 @@
+"""Heights, ratios, grades and curvature of spines. It takes numpy alone, so a form can call it as a point moves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bonerisk import __version__
+from bonerisk.io.landmarks.record import LEVELS, Landmarks, level_span, parse_levels
+from bonerisk.spine import builtin, ratios
+from bonerisk.spine.geometry import PLACES, Spines, endplates, heights, level_indices, upright
+from bonerisk.spine.ratios import Normals
+from bonerisk.spine.settings import MorphometrySettings
+from bonerisk.spine.visits import UNORDERED, baselines, changes
+
+_WHOLE_NUMBERS = ("grade", "fractured", "plain_grade", "plain_fractured", "eastell_grade", "mccloskey", "incident")
+# A Cobb angle over fewer vertebrae than this is no curvature.
+_SHORTEST_CURVE = 3
+_CURVES = {"kyphosis": (parse_levels("T4-T12"), -1), "lordosis": (parse_levels("L1-L5"), 1)}
+
+
+@dataclass(frozen=True, eq=False)
+class Morphometry:
+    """`values` holds a (spine, level) array for each column, over all of `LEVELS`, with NaN where undefined."""
+
+    spines: Spines
+    values: Mapping[str, np.ndarray]
+    normals: Normals
+    notes: Sequence[str]
+    settings: MorphometrySettings
+    version: str = __version__
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        """A row per vertebra: its identity and measures, then its table's other cells."""
+        wanted = parse_levels(self.settings.levels) if self.settings.levels else LEVELS
+        cells = {name: _cells(name, values) for name, values in self.values.items()}
+        rows = []
+        for spine, item in enumerate(self.spines.annotations):
+            unit = "mm" if self.spines.in_mm[spine] else "unknown"
+            for level, index in zip(item.levels, level_indices(item.levels), strict=True):
+                if level in wanted:
+                    row = identity(item) | {"level": level} | {name: of[spine][index] for name, of in cells.items()}
+                    row |= {"height_unit": unit, **self._remarks(spine, level, row)}
+                    others = {**item.fields, **item.level_fields.get(level, {})}
+                    rows.append(row | {name: cell for name, cell in others.items() if name not in row})
+            rows += [
+                identity(item) | {"level": n, "error": text} for n, text in item.problems.items() if n not in LEVELS
+            ]
+        return rows
+
+    @cached_property
+    def spine_rows(self) -> list[dict[str, Any]]:
+        """A row per spine: its fractures and its curvature."""
+        curves = {name: _cobb_angles(self.spines.points, *curve) for name, curve in _CURVES.items()}
+        rows = []
+        for spine, item in enumerate(self.spines.annotations):
+            verdicts = self.values["fractured"][spine]
+            judged = np.isfinite(verdicts)
+            row = identity(item) | {
+                "vertebrae_judged": int(judged.sum()),
+                "fractures": int(verdicts[judged].sum()) if judged.any() else None,
+                "fractured_levels": " ".join(LEVELS[level] for level in np.flatnonzero(verdicts == 1)),
+                "deformity_index": int(self.values["grade"][spine, judged].sum()) if judged.any() else None,
+            }
+            for name, angles in curves.items():
+                row[f"{name}_deg"], row[f"{name}_levels"] = angles[spine]
+            rows.append(row)
+        return rows
+
+    def _remarks(self, spine: int, level: str, row: Mapping[str, Any]) -> dict[str, str]:
+        if level in self.spines.faults[spine]:
+            return {"notes": "", "error": self.spines.faults[spine][level]}
+        if row["grade"] is None:
+            return {"notes": self.spines.problem(spine, level), "error": ""}
+        if row["fractured"] is None:
+            caution = " Its posterior wall is normally short, which can pass for a crush." * (level == "L5")
+            return {
+                "notes": f"{level} has no normal table, so it gets the plain grade and no verdict.{caution}",
+                "error": "",
+            }
+        return {"notes": "", "error": ""}
+
+
+def measure(
+    landmarks: Landmarks | Sequence[Landmarks],
+    settings: MorphometrySettings | None = None,
+    controls: Sequence[Landmarks] = (),
+) -> Morphometry:
+    """Measure and grade one spine or many.
+
+    `controls` give the normal tables of the Eastell and McCloskey rules in place of the built-in ones.
+    """
+    annotations = [landmarks] if isinstance(landmarks, Landmarks) else landmarks
+    settings, spines = settings or MorphometrySettings(), upright(annotations)
+    tables = ratios.normals_by_sex(upright(controls).points, _sexes(controls)) if controls else builtin.normal_tables()
+    normals = Normals.of_each(tables, _sexes(annotations, settings.sex))
+    values, notes = _measures(spines.points, normals), []
+
+    firsts = baselines(annotations, settings.visits)
+    if firsts is None:
+        notes.append(f"No change between visits was measured. {UNORDERED}")
+    elif (firsts != np.arange(len(firsts))).any():
+        values |= changes(spines, firsts)
+    measured = np.isfinite(values["plain_grade"]).any(axis=1)
+    if doubtful := (measured & ~spines.in_mm & [item.unit == "mm" for item in annotations]).sum():
+        notes.append(f"{doubtful:,} of the spines would not be of human size in mm, so their unit counts as unknown.")
+    return Morphometry(spines, values, normals, notes, settings)
+
+
+def identity(item: Landmarks) -> dict[str, Any]:
+    return {"subject": item.subject} | {name: item.fields[name] for name in ("visit", "reader") if name in item.fields}
+
+
+def _sexes(annotations: Sequence[Landmarks], default: str | None = None) -> list[str]:
+    return [item.fields.get("sex") or default or "" for item in annotations]
+
+
+def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:
+    walls = heights(points)
+    loss, kind = ratios.height_loss(walls)
+    plain, verdict, z = ratios.genant_grade(loss), builtin.detector().verdict(points), ratios.z_scores(walls, normals)
+    grade = np.where(np.isnan(verdict), plain, verdict * np.maximum(plain, 1))
+    by_name = zip(ratios.DEFORMITIES, np.moveaxis(ratios.height_ratios(walls), -1, 0), strict=True)
+    crush, mccloskey = walls[..., 2:] / ratios.adjacent(walls[..., 2]), ratios.mccloskey_type(z)
+    upper, lower = endplates(points)
+    return {
+        "fractured": verdict,
+        "grade": grade,
+        "deformity": np.where(grade > 0, np.array(ratios.DEFORMITIES)[kind], ""),
+        "height_loss": loss,
+        **{f"{name}_ratio": values for name, values in by_name},
+        "crush_ratio_above": crush[..., 0],
+        "crush_ratio_below": crush[..., 1],
+        **{f"{name}_height": walls[..., place] for place, name in enumerate(PLACES)},
+        "detector_margin": builtin.detector().margin(points),
+        "plain_grade": plain,
+        "plain_fractured": np.minimum(plain, 1),
+        "wedge_z": z[..., 0],
+        "biconcave_z": z[..., 1],
+        "crush_z": np.fmin(z[..., 2], z[..., 3]),
+        "eastell_grade": ratios.eastell_grade(z),
+        "mccloskey": np.minimum(mccloskey, 1),
+        "mccloskey_type": np.array(["", *ratios.MCCLOSKEY_TYPES])[np.nan_to_num(mccloskey).astype(int)],
+        "body_angle_deg": np.angle(lower * upper.conj(), deg=True),
+        "disc_angle_deg": np.angle(lower, deg=True) - ratios.adjacent(np.angle(upper, deg=True))[..., 1],
+    }
+
+
+def _cobb_angles(points: np.ndarray, levels: Sequence[str], sign: int) -> list[tuple[float | None, str]]:
+    """From the upper endplate of the highest whole vertebra among `levels` to the lower one of the lowest."""
+    region = points[:, level_indices(levels)]
+    whole, (upper, lower) = np.isfinite(region).all(axis=-1), endplates(region)
+    spines, top, bottom = np.arange(len(region)), whole.argmax(axis=1), len(levels) - 1 - whole[:, ::-1].argmax(axis=1)
+    angles = sign * np.angle(upper[spines, top] * lower[spines, bottom].conj(), deg=True)
+    return [
+        (angle, level_span(levels[first : last + 1]))
+        if any_whole and last - first >= _SHORTEST_CURVE - 1
+        else (None, "")
+        for angle, first, last, any_whole in zip(angles.tolist(), top, bottom, whole.any(axis=1), strict=True)
+    ]
+
+
+def _cells(name: str, values: np.ndarray) -> list[list[Any]]:
+    if values.dtype.kind == "U":
+        return values.tolist()
+    known = np.nan_to_num(values).astype(int if name in _WHOLE_NUMBERS else float)
+    return np.where(np.isnan(values), np.array(None), known.astype(object)).tolist()

@@ -1,0 +1,89 @@
+"""Procrustes alignment and the point distribution model.
+
+A shape is a complex vector of points. Every function here also takes stacks of samples along leading axes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# A mode with less than this share of the first one's variance is rounding error.
+_NEGLIGIBLE = 1e-10
+
+
+def preshape(points: np.ndarray) -> np.ndarray:
+    """Centre each shape and give it unit size."""
+    centred = points - points.mean(axis=-1, keepdims=True)
+    return centred / np.linalg.norm(centred, axis=-1, keepdims=True)
+
+
+def fit_factors(shapes: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """zᴴm: the rotation and scale that bring each preshape closest to the reference."""
+    return (shapes @ reference.conj()[..., None])[..., 0].conj()
+
+
+def align(shapes: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """z·(zᴴm) for preshapes (..., subject, point) and a reference (..., point)."""
+    return shapes * fit_factors(shapes, reference)[..., None]
+
+
+def procrustes_distance(shapes: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """√(1 − |zᴴm|²), taken from the residual so that it stays exact near 0."""
+    return np.linalg.norm(align(shapes, reference) - reference[..., None, :], axis=-1)
+
+
+def mean_shape(shapes: np.ndarray) -> np.ndarray:
+    """The generalised Procrustes mean: the leading eigenvector of Σzzᴴ, posed like the first shape.
+
+    Spines are so alike that aligning and averaging reaches it in a few rounds.
+    """
+    mean = shapes[..., 0, :]
+    for _ in range(1000):
+        previous, mean = mean, (fit_factors(shapes, mean)[..., None, :] @ shapes)[..., 0, :]
+        mean /= np.linalg.norm(mean, axis=-1, keepdims=True)
+        if abs(mean - previous).max() < 1e-13:
+            break
+    return mean
+
+
+def as_real(shapes: np.ndarray) -> np.ndarray:
+    """x and y of each point in turn."""
+    return np.ascontiguousarray(shapes).view(float)
+
+
+def as_complex(coordinates: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(coordinates, float).view(complex)
+
+
+@dataclass(frozen=True, eq=False)
+class PointDistribution:
+    """Principal components of aligned coordinates: `mean`, unit `modes` (mode, coordinate) and their `sd`."""
+
+    mean: np.ndarray
+    modes: np.ndarray
+    sd: np.ndarray
+
+    @property
+    def whitening(self) -> np.ndarray:
+        """(mode, coordinate): turns departures from the mean into scores. A mode without variance scores 0."""
+        return self.modes / np.where(self.sd > 0, self.sd, np.inf)[..., None]
+
+    def scores(self, coordinates: np.ndarray) -> np.ndarray:
+        return (coordinates - self.mean[..., None, :]) @ self.whitening.mT
+
+    def coordinates(self, scores: np.ndarray) -> np.ndarray:
+        return self.mean[..., None, :] + (scores * self.sd[..., None, :]) @ self.modes
+
+
+def point_distribution(coordinates: np.ndarray, modes: int) -> PointDistribution:
+    """The first `modes` principal components of (..., subject, coordinate)."""
+    subjects, size = coordinates.shape[-2:]
+    mean = coordinates.mean(axis=-2)
+    centred = coordinates - mean[..., None, :]
+    few_subjects = subjects < size
+    squares, vectors = np.linalg.eigh(centred @ centred.mT if few_subjects else centred.mT @ centred)
+    squares, vectors = squares[..., ::-1][..., :modes], vectors.mT[..., ::-1, :][..., :modes, :]
+    lengths = np.sqrt(np.where(squares > _NEGLIGIBLE * squares[..., :1], squares, 0))
+    if few_subjects:
+        vectors = (vectors / np.where(lengths > 0, lengths, np.inf)[..., None]) @ centred
+    return PointDistribution(mean, vectors, lengths / np.sqrt(subjects - 1))

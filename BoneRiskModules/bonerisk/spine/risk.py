@@ -1,0 +1,243 @@
+"""Training a shape score on a cohort, and scoring spines with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from bonerisk import learning
+from bonerisk.cohort import Scan
+from bonerisk.errors import InputError
+from bonerisk.io.landmarks.record import LEVELS, Landmarks, level_span, parse_levels
+from bonerisk.io.landmarks.table import landmark_rows
+from bonerisk.io.records import Row
+from bonerisk.learning.scoring import Scoring
+from bonerisk.learning.training import Training, check_trainable
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.spine import builtin
+from bonerisk.spine.comparison import Comparison, compare, leave_out_obstacle
+from bonerisk.spine.geometry import Spines, level_indices, upright
+from bonerisk.spine.population import Population
+from bonerisk.spine.procrustes import as_real, mean_shape, preshape, procrustes_distance
+from bonerisk.spine.proposal import propose
+from bonerisk.spine.scorers import make_scorer
+from bonerisk.spine.settings import ShapeScoreSettings, ShapeTrainSettings
+from bonerisk.spine.visits import UNORDERED, first_visit
+from bonerisk.stats.roc import delong
+from bonerisk.study.overview import failure_list
+
+MOST_IMPUTED = 3
+_LUMBAR = parse_levels("L1-L5")
+# A level is trained on by default if this share of the spines with the commonest level have it too.
+_COMMON = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """The spines that are whole over some levels, and why the others are not.
+
+    `fractured` names each one's fractures among those levels.
+    """
+
+    scans: Sequence[Scan]
+    preshapes: np.ndarray
+    fractured: Sequence[str]
+    failures: Sequence[tuple[str, str]]
+
+    @classmethod
+    def of(cls, spines: Spines, levels: Sequence[str]) -> Self:
+        points = spines.points[:, level_indices(levels)]
+        whole = np.isfinite(points).all(axis=(1, 2))
+        failures = [
+            (spines.annotations[spine].title, " ".join(dict.fromkeys(filter(None, problems))))
+            for spine in np.flatnonzero(~whole)
+            if (problems := [spines.problem(spine, level) for level in levels])
+        ]
+        if not whole.any():
+            raise InputError(f"No spine has all the points of {level_span(levels)}.\n{failure_list(failures)}")
+        verdicts = builtin.detector().verdict(spines.points[whole])[:, level_indices(levels)]
+        return cls(
+            [
+                Scan(item.subject, fields=item.fields)
+                for item, kept in zip(spines.annotations, whole, strict=True)
+                if kept
+            ],
+            preshape(points[whole].reshape(whole.sum(), -1)),
+            [" ".join(levels[level] for level in np.flatnonzero(row == 1)) for row in verdicts],
+            failures,
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        count = sum(map(bool, self.fractured))
+        who = "This spine has" if len(self.scans) == 1 else f"{count:,} of {len(self.scans):,} spines have"
+        return [f"{who} a fracture among the scored levels. The score is meant for unfractured ones."] * (count > 0)
+
+    def described(self, rows: Sequence[Row], population: Population) -> list[dict[str, Any]]:
+        parts = zip(rows, population.describe(self.preshapes), self.fractured, strict=True)
+        return [{**row, **shape, "fractured_levels": levels} for row, shape, levels in parts]
+
+    def tables(self, model: learning.Model) -> dict[str, Sequence[Row]]:
+        """By file name, landmark tables of the model's risk shapes and of these spines aligned to its mean."""
+        population: Population = model.extras["population"]
+        aligned = [
+            population.landmarks(
+                scan.subject, row, **{n: scan.fields[n] for n in ("visit", "reader") if n in scan.fields}
+            )
+            for scan, row in zip(self.scans, population.aligned(self.preshapes), strict=True)
+        ]
+        return {"shapes.csv": landmark_rows(population.risk_shapes()), "aligned.csv": landmark_rows(aligned)}
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeTraining:
+    """`training.model` is the model, and `training.rows` hold the out-of-fold scores."""
+
+    training: Training
+    shapes: Shapes
+    comparison: Comparison | None
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeScoring:
+    scoring: Scoring
+    shapes: Shapes
+    notes: Sequence[str]
+
+    @property
+    def rows(self) -> Sequence[Row]:
+        return self.scoring.rows
+
+
+def train(
+    annotations: Sequence[Landmarks],
+    classes: Sequence[str],
+    settings: ShapeTrainSettings | None = None,
+    progress: Progress = silent,
+) -> ShapeTraining:
+    """Validate and fit a shape score. Each annotation has a `label` among its fields, as `read_study` gives it."""
+    settings = settings or ShapeTrainSettings()
+    first = _at_first_visit(annotations, settings.visits)
+    if first is None:
+        raise InputError(f"Training takes each person's first visit. {UNORDERED}")
+    spines = upright([item for item, is_first in zip(annotations, first, strict=True) if is_first])
+    levels = _training_levels(spines, settings)
+    shapes, notes = Shapes.of(spines, levels), []
+    check_trainable(shapes.scans, classes, settings)
+    if procrustes_distance(shapes.preshapes, mean_shape(shapes.preshapes)).max() < 1e-9:
+        raise InputError("All spines have the same shape, so there is nothing to learn. Check the landmarks.")
+    if later := first.count(False):
+        notes.append(f"{later:,} later visits were left out, since they may already show the outcome.")
+    if obstacle := leave_out_obstacle(shapes.scans, classes, settings):
+        notes += [obstacle] * (settings.leave_out == "auto")
+        if settings.leave_out == "always":
+            raise InputError(obstacle)
+    compared = settings.leave_out != "never" and not obstacle
+
+    share = 0.1 if compared else 1
+    features, scorer = as_real(shapes.preshapes), make_scorer(settings.method, settings.seed)
+    stored = replace(settings, levels=level_span(levels), visits=())
+    training = learning.train(scorer, features, shapes.scans, classes, stored, progress=portion(progress, 0, share))
+    population = Population.fit(levels, shapes.preshapes, training.model.scorer.decision_function(features))
+    training = replace(
+        training,
+        model=replace(training.model, extras={"population": population}),
+        rows=shapes.described(training.rows, population),
+    )
+    comparison = (
+        compare(shapes.preshapes, shapes.scans, classes, settings, portion(progress, share, 1)) if compared else None
+    )
+    return ShapeTraining(training, shapes, comparison, [*shapes.notes, *notes])
+
+
+def score(
+    landmarks: Landmarks | Sequence[Landmarks],
+    model: learning.Model | None = None,
+    settings: ShapeScoreSettings | None = None,
+    classes: Sequence[str] = (),
+) -> ShapeScoring:
+    """Score one spine or many, by default with the built-in model. Labels of `classes` make it a validation."""
+    annotations = [landmarks] if isinstance(landmarks, Landmarks) else landmarks
+    notes = [] if model else [builtin.LUMBAR_MODEL_NOTE]
+    settings, model = settings or ShapeScoreSettings(), model or load_model()
+    population: Population = model.extras["population"]
+    if classes:
+        annotations = _labelled_at_first_visit(annotations, settings.visits)
+    if settings.impute:
+        annotations = [_imputed(item, population.levels) for item in annotations]
+
+    shapes = Shapes.of(upright(annotations), population.levels)
+    scoring = learning.score(model, as_real(shapes.preshapes), shapes.scans, classes, settings)
+    rows = shapes.described(scoring.rows, population)
+    for row, scan in zip(rows, shapes.scans, strict=True) if settings.impute else ():
+        row["imputed_points"] = int(scan.fields["imputed_points"])
+    return ShapeScoring(replace(scoring, rows=rows), shapes, [*notes, *shapes.notes])
+
+
+def reader_figures(result: ShapeTraining, classes: Sequence[str]) -> list[dict[str, Any]]:
+    """Where there are several readers, the AUC of the model's out-of-fold scores on each one's annotations."""
+    by_reader: dict[str, dict[str, tuple[bool, float]]] = {}
+    for row in result.training.rows:
+        if row["label"] in (classes[0], classes[-1]):
+            by_reader.setdefault(row.get("reader", ""), {})[row["subject"]] = row["label"] == classes[-1], row["score"]
+    rows = []
+    for reader, scores in by_reader.items() if len(by_reader) > 1 else ():
+        is_case, values = np.transpose(list(scores.values()))
+        if 2 <= is_case.sum() <= len(is_case) - 2:
+            area = delong(is_case, values)
+            rows.append(
+                {"reader": reader, "people": len(scores), "auc": area.value, "auc_low": area.low, "auc_high": area.high}
+            )
+    return rows
+
+
+def load_model(path: Path | str = builtin.LUMBAR_MODEL) -> learning.Model:
+    """A spine model's file, by default the built-in one."""
+    model = learning.load_model(path, "spine")
+    if not isinstance(model.extras, Mapping) or not isinstance(model.extras.get("population"), Population):
+        raise InputError("The model file is damaged: it does not say which levels it scores. Train it again.")
+    return model
+
+
+def _at_first_visit(annotations: Sequence[Landmarks], order: Sequence[str]) -> list[bool] | None:
+    visits: dict[str, set[str]] = {}
+    for item in annotations:
+        visits.setdefault(item.subject, set()).add(item.fields.get("visit", ""))
+    firsts = {subject: first_visit(names, order) for subject, names in visits.items()}
+    if None in firsts.values():
+        return None
+    return [item.fields.get("visit", "") == firsts[item.subject] for item in annotations]
+
+
+def _labelled_at_first_visit(annotations: Sequence[Landmarks], order: Sequence[str]) -> list[Landmarks]:
+    """Later visits are scored, but kept out of the validation."""
+    first = _at_first_visit(annotations, order)
+    if first is None:
+        raise InputError(f"A validation takes each person's first visit. {UNORDERED}")
+    return [
+        item if is_first else replace(item, fields={**item.fields, "label": ""})
+        for item, is_first in zip(annotations, first, strict=True)
+    ]
+
+
+def _training_levels(spines: Spines, settings: ShapeTrainSettings) -> tuple[str, ...]:
+    if settings.levels:
+        levels = parse_levels(settings.levels)
+    else:
+        counts = np.isfinite(spines.points[:, level_indices(_LUMBAR)]).all(axis=-1).sum(axis=0)
+        if not counts.any():
+            raise InputError("No spine has a whole lumbar vertebra. Name the levels to train on with --levels.")
+        common = np.flatnonzero(counts >= _COMMON * counts.max())
+        levels = _LUMBAR[common[0] : common[-1] + 1]
+    if levels != LEVELS[LEVELS.index(levels[0]) : LEVELS.index(levels[-1]) + 1]:
+        raise InputError(f"A shape takes levels that follow each other, such as {levels[0]}-{levels[-1]}.")
+    return levels
+
+
+def _imputed(item: Landmarks, levels: Sequence[str]) -> Landmarks:
+    missing = sum(np.isnan(item.vertebra(level)).any(axis=1).sum() for level in levels)
+    completed = propose(item) if 0 < missing <= MOST_IMPUTED else item
+    return replace(completed, fields={**item.fields, "imputed_points": str(missing)})

@@ -1,0 +1,102 @@
+"""What the spine adds to the reports of `train` and `score`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bonerisk.io.landmarks.record import POINTS
+from bonerisk.learning.model import Model
+from bonerisk.report.blocks import Block, Column, Gallery, Picture, Section, Table, Text
+from bonerisk.report.charts import COLORS, chart
+from bonerisk.spine.comparison import Comparison
+from bonerisk.spine.drawing import spine_svg
+from bonerisk.spine.population import RISK_SHAPES, Population
+from bonerisk.spine.procrustes import as_complex
+from bonerisk.spine.risk import Shapes
+from bonerisk.spine.scorers import AnatomyScorer
+from bonerisk.stats.roc import roc_curve
+
+_SHAPE_COLORS = (COLORS[0], COLORS[-1], COLORS[1])
+
+
+def shape_section(model: Model, shapes: Shapes | None = None) -> Section:
+    """The low-risk to high-risk shapes and, of `shapes` that are a single spine, that spine."""
+    population: Population = model.extras["population"]
+    pictures = [
+        _picture(population, shape.points, color, name.capitalize())
+        for shape, color, name in zip(population.risk_shapes(), _SHAPE_COLORS, RISK_SHAPES, strict=True)
+    ]
+    if shapes and len(shapes.scans) == 1:
+        pictures.append(_picture(population, population.aligned(shapes.preshapes), COLORS[2], shapes.scans[0].title))
+    blocks: list[Block] = [
+        Text("The training spines' mean (dashed), and 3 SD of the shape score either way. They face right."),
+        Gallery(pictures, 150),
+    ]
+    if isinstance(model.scorer, AnatomyScorer):
+        caption = "What one SD more of each measure, averaged over the levels, adds to the score."
+        blocks.append(chart(partial(_effects, model.scorer), caption, (5.5, 2.8)))
+    return Section("Low-risk and high-risk shapes", blocks)
+
+
+def comparison_section(comparison: Comparison, rows: Sequence[dict[str, Any]]) -> Section:
+    design = comparison.design
+    samples, each = len(design.held_out) // design.iterations, design.training.shape[1] // 2
+    text = (
+        f"The protocol of Crimi et al., on shape alone: {design.iterations} × {samples:,} samples, each trained on "
+        f"{each} cases and as many controls. The ± is the spread between iterations; intervals and p values rest on "
+        f"one mean risk for each of {len(design.tested):,} people. The odds ratio splits at a risk of 0.5."
+    )
+    roc = chart(partial(_curves, comparison), "ROC of each person's mean held-out risk.", (5.6, 3.4))
+    return Section(
+        "Alignments and readers by balanced nested leave-out", [Text(text), Table([*map(_shown, rows)]), roc]
+    )
+
+
+def reader_section(rows: Sequence[dict[str, Any]]) -> Section:
+    headings = {"reader": "Reader", "people": "People", "auc": "AUC", "auc_low": "from", "auc_high": "to"}
+    text = Text("The model was trained on every reader's points. This is its cross-validated AUC on each one's.")
+    return Section("The model by reader", [text, Table(rows, [Column(*pair) for pair in headings.items()])])
+
+
+def _shown(row: dict[str, Any]) -> dict[str, Any]:
+    def interval(name: str) -> str:
+        ends = f" ({row[name + '_low']:.2f} to {row[name + '_high']:.2f})"
+        return f"{row[name]:.2f}" + ends * bool(np.isfinite(row[f"{name}_low"]))
+
+    spread = "" if row["auc_sd"] is None else f" ± {row['auc_sd']:.3f}"
+    optional = {"p_against_gpa": "p against GPA", "p_against_first_reader": "p against first reader"}
+    return {
+        **({"Reader": row["reader"]} if "reader" in row else {}),
+        "Alignment": row["alignment"],
+        "AUC by iteration": f"{row['auc_mean']:.3f}{spread}",
+        "AUC (95%)": interval("auc"),
+        "p": row["auc_p"],
+        "Odds ratio (95%)": interval("odds_ratio"),
+        "Usual components": row["components"],
+        "Usual ridge": row["ridge"],
+        **{label: row[name] for name, label in optional.items() if name in row},
+    }
+
+
+def _picture(population: Population, coordinates: np.ndarray, color: str, caption: str) -> Picture:
+    points, mean = (as_complex(xy).reshape(-1, len(POINTS)) for xy in (coordinates, population.distribution.mean))
+    return Picture(spine_svg(points, [color] * len(points), population.levels, mean, 60), caption, "svg+xml")
+
+
+def _effects(scorer: AnatomyScorer, axes: Any) -> None:
+    axes.barh(scorer.names_, scorer.effects_, color=[COLORS[int(effect > 0)] for effect in scorer.effects_])
+    axes.axvline(0, color=COLORS[-1], linewidth=0.8)
+    axes.invert_yaxis()
+    axes.set(xlabel="Log odds")
+
+
+def _curves(comparison: Comparison, axes: Any) -> None:
+    for number, ((reader, alignment), arm) in enumerate(comparison.arms.items()):
+        rates, sensitivities, _ = roc_curve(comparison.is_case, arm.subject_risks)
+        style = {"color": COLORS[number // 2 % len(COLORS)], "linestyle": "--" if alignment == "gpa" else "-"}
+        axes.plot(rates, sensitivities, label=f"{alignment.upper()} {reader[:20]}", **style)
+    axes.plot([0, 1], [0, 1], color=COLORS[-1], linewidth=0.6)
+    axes.set(xlabel="1 − specificity", ylabel="Sensitivity", aspect="equal")
+    axes.figure.legend(loc="outside right upper")

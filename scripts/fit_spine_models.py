@@ -1,0 +1,193 @@
+"""Fit and validate the normal tables and models that ship in bonerisk/spine/models.
+
+    python scripts/fit_spine_models.py FOLDER [--out FOLDER]
+
+FOLDER holds two tables made from NHANES 2013–2014: nhanes_landmarks.csv, with the survey's two gradings as
+`reader_grade` and `second_grade`, and nhanes_cohort.csv. docs/validation/spine.md describes them.
+"""
+
+import argparse
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from bonerisk.io.landmarks import LEVELS, Landmarks
+from bonerisk.io.records import plain
+from bonerisk.learning.folds import grouped_folds
+from bonerisk.spine import builtin
+from bonerisk.spine.detector import FEATURES, OWN_FEATURES, Detector, features
+from bonerisk.spine.geometry import depths, heights, level_indices, standing, upright
+from bonerisk.spine.inputs import read_study
+from bonerisk.spine.procrustes import align, as_real, mean_shape, point_distribution, preshape
+from bonerisk.spine.proposal import PRIOR_LEVELS, ShapePrior, propose
+from bonerisk.spine.ratios import Normals, height_loss, normals_by_sex
+from bonerisk.spine.risk import train
+from bonerisk.spine.settings import ShapeTrainSettings
+from bonerisk.stats.agreement import kappa
+from bonerisk.stats.confusion import Confusion
+from bonerisk.stats.resampling import bootstrap
+
+PRIOR_MODES = 60
+# The cutoff maximises a smoothed F1, which for so rare a finding is nearly κ. In log odds.
+CUTOFF_SMOOTHING = 0.3
+
+
+def gradings(annotations: Sequence[Landmarks]) -> np.ndarray:
+    """(grading, spine, level): 1 for a fracture, 0 for none, and NaN where the vertebra was not graded."""
+    cells = [
+        [[item.level_fields.get(level, {}).get(name) or "nan" for level in LEVELS] for item in annotations]
+        for name in ("reader_grade", "second_grade")
+    ]
+    return np.minimum(np.array(cells, float), 1)
+
+
+def undeformed(points: np.ndarray, graded: np.ndarray) -> np.ndarray:
+    """The spines, less each vertebra that was not graded or that either grading calls fractured."""
+    return np.where(((graded[0] == 0) & (graded[1] != 1))[..., None], points, np.nan)
+
+
+def fit_detector(points: np.ndarray, graded: np.ndarray) -> Detector:
+    normals = Normals.fit(undeformed(points, graded))
+    values = features(points, normals)
+    usable = np.isfinite(values).all(axis=-1) & np.isfinite(graded[0])
+    values, (first, second) = values[usable], graded[:, usable]
+    second = np.where(np.isnan(second), first, second)
+    return Detector(normals, *(_logistic(table, first, second) for table in (values, values[:, :OWN_FEATURES])))
+
+
+def _logistic(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Learn from both gradings, then put the cutoff where it agrees best with the first."""
+    scale = values.std(axis=0)
+    model = LogisticRegression(C=0.15, solver="newton-cholesky")
+    weights = model.fit(np.vstack([values, values]) / scale, np.concatenate([first, second])).coef_[0] / scale
+    scores = values @ weights
+    cutoffs = np.quantile(scores, np.linspace(0.98, 0.998, 60))
+    called = expit((scores[:, None] - cutoffs) / CUTOFF_SMOOTHING)
+    return np.append(weights, -cutoffs[np.argmax(first @ called / (called.sum(axis=0) + first.sum()))])
+
+
+def held_out_verdicts(points: np.ndarray, graded: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+    """Verdicts by normals, weights and cutoff that never saw that person, given more or less of the spine."""
+    levels = np.arange(len(LEVELS))
+    views = {
+        "whole spine": [levels >= 0],
+        "four levels at a time": [(levels // 4 == part) for part in range(len(LEVELS) // 4)],
+        "one level at a time": [levels == level for level in level_indices(PRIOR_LEVELS)],
+    }
+    verdicts = {name: np.full(points.shape[:2], np.nan) for name in views}
+    for training, test in grouped_folds((graded[0] == 1).any(axis=1), seed=seed):
+        detector = fit_detector(points[training], graded[:, training])
+        for name, masks in views.items():
+            for shown in masks:
+                verdict = detector.verdict(np.where(shown[:, None], points[test], np.nan))
+                verdicts[name][np.ix_(test, shown)] = verdict[:, shown]
+    return verdicts
+
+
+def validate_detector(points: np.ndarray, graded: np.ndarray, repeats: int = 5) -> dict[str, Any]:
+    runs = [held_out_verdicts(points, graded, seed) for seed in range(repeats)]
+    truth, first = graded[0], runs[0]["whole spine"]
+    known = np.isfinite(truth) & np.isfinite(first)
+    kappas = {name: [kappa(truth[known], run[name][known]) for run in runs] for name in runs[0]}
+    table, plain_rule = Confusion.of(truth[known], first[known]), height_loss(heights(points))[0] >= 0.2
+
+    def of_people(rows: np.ndarray) -> list[float]:
+        own, rule = (kappa(truth[rows][known[rows]], called[rows][known[rows]]) for called in (first, plain_rule))
+        return [own, own - rule]
+
+    low, high = bootstrap(of_people, (truth == 1).any(axis=1), draws=200 * repeats)
+    return {
+        "evaluation": "cross-validated",
+        "vertebrae": known.sum(),
+        "fractures": int(truth[known].sum()),
+        "kappa": {name: np.mean(values) for name, values in kappas.items()},
+        "kappa_repeat_sd": np.std(kappas["whole spine"]),
+        "kappa_interval": [low[0], high[0]],
+        "sensitivity": table.sensitivity.value,
+        "specificity": table.specificity.value,
+        "plain_rule_kappa": kappa(truth[known], plain_rule[known]),
+        "gain_interval": [low[1], high[1]],
+    }
+
+
+def fit_prior(points: np.ndarray) -> ShapePrior:
+    """The survey stops at L4, so each spine gets an L5 that continues its L3 and L4, give or take."""
+    spines = points[:, level_indices(PRIOR_LEVELS[:-1])]
+    spines = spines[np.isfinite(spines).all(axis=(1, 2))]
+    generator, centres = np.random.default_rng(0), spines.mean(axis=2, keepdims=True)
+    third, fourth = np.moveaxis((spines - centres)[:, -2:], 1, 0)
+    turn = np.angle((third.conj() * fourth).sum(axis=1, keepdims=True)) + generator.normal(0, 0.06, (len(spines), 1))
+    scatter = generator.normal(0, 0.03, (*fourth.shape, 2)) @ [1, 1j] * depths(fourth)[:, None]
+    fifth = centres[:, -1] + (centres[:, -1] - centres[:, -2] + fourth) * np.exp(1j * turn) + scatter
+    shapes = preshape(np.hstack([spines.reshape(len(spines), -1), fifth]))
+    coordinates = as_real(align(shapes, standing(mean_shape(shapes))))
+    model = point_distribution(coordinates, PRIOR_MODES)
+    noise = np.sqrt((coordinates.var(axis=0).sum() - (model.sd**2).sum()) / (coordinates.shape[1] - PRIOR_MODES))
+    return ShapePrior(model.mean, model.modes * model.sd[:, None], noise)
+
+
+def validate_prior(annotations: Sequence[Landmarks], points: np.ndarray) -> dict[str, Any]:
+    """Fit to every other person, and propose for the rest: distances as a share of the vertebra's height."""
+    prior, figures = fit_prior(points[::2]), {}
+    for span, middles in (("L1-L4", ()), ("T4-L4", ()), ("T4-L4", ("T8", "T12"))):
+        top, bottom = (LEVELS.index(level) for level in span.split("-"))
+        levels, errors = LEVELS[top : bottom + 1], []
+        clicked = np.zeros((len(levels), 6), bool)
+        clicked[[0, *map(levels.index, middles)], 0:3:2] = clicked[-1, 3::2] = True
+        for item, upright_points in zip(annotations[1::2], points[1::2, top : bottom + 1], strict=True):
+            if np.isfinite(upright_points).all():
+                truth = np.array([item.vertebra(level) for level in levels])
+                proposed = propose(
+                    replace(item, levels=levels, points=np.where(clicked[..., None], truth, np.nan)), prior
+                )
+                distances = np.linalg.norm(proposed.points - truth, axis=-1)
+                errors.append((distances / heights(upright_points).mean(axis=-1, keepdims=True))[~clicked])
+        figures[f"{span}, {clicked.sum()} clicks"] = np.percentile(errors, [50, 95])
+    return figures
+
+
+def write(path: Path, content: Any) -> None:
+    """JSON with five significant digits, and a line for each top entry."""
+    rounded = json.loads(json.dumps(plain(content)), parse_float=lambda text: float(f"{float(text):.5g}"))
+    entries = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in rounded.items())
+    path.write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--out", type=Path, default=builtin.FOLDER)
+    arguments = parser.parse_args()
+    landmarks, out = arguments.folder / "nhanes_landmarks.csv", arguments.out
+    everybody = read_study(landmarks).annotations
+    cohort = read_study(landmarks, arguments.folder / "nhanes_cohort.csv", labelled=True)
+    points, graded = upright(everybody).points, gradings(everybody)
+    out.mkdir(parents=True, exist_ok=True)
+
+    sex_of = {item.subject: item.fields["sex"] for item in cohort.annotations}
+    tables = normals_by_sex(undeformed(points, graded), [sex_of.get(item.subject, "") for item in everybody])
+    write(out / "normals.json", {sex: vars(table) for sex, table in tables.items()})
+
+    detector, performance = fit_detector(points, graded), validate_detector(points, graded)
+    weights = {"in_spine": detector.in_spine, "alone": detector.alone}
+    write(out / "detector.json", {"features": [*FEATURES, "offset"], "weights": weights, "performance": performance})
+    print("Detector:", json.dumps(plain(performance), indent=1))
+
+    write(out / "shape_prior.json", vars(fit_prior(points)))
+    print("Proposed points, median and 95th percentile:", plain(validate_prior(everybody, points)))
+
+    model = train(
+        cohort.annotations, cohort.classes, ShapeTrainSettings(levels="L1-L4", leave_out="never")
+    ).training.model
+    (out / builtin.LUMBAR_MODEL.name).write_bytes(model.to_bytes("spine"))
+    print("Lumbar model:", {name: model.performance[name] for name in ("auc", "auc_low", "auc_high")})
+
+
+if __name__ == "__main__":
+    main()
