@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bonerisk import __version__
-from bonerisk.cli import hip, spine, texture, trabecular
+from bonerisk.cli import clinical, hip, spine, texture, trabecular
 from bonerisk.cli.options import command, group
 from bonerisk.cli.terminal import progress_bar, show_results
 from bonerisk.errors import reason
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bonerisk.study.run import Results
 
 app = group("From bone images to measurements and validated fracture-risk scores. For research, not diagnosis.")
+trabecular.app.add_typer(clinical.app)
 app.add_typer(trabecular.app, name="trabecular")
 app.add_typer(spine.app, name="spine")
 app.add_typer(texture.app, name="texture")
