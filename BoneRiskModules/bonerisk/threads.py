@@ -19,7 +19,11 @@ def thread_count() -> int:
 
 def thread_map(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     """`[work(item) for item in items]` on all cores."""
-    with ThreadPoolExecutor(thread_count()) as pool:
+    items = list(items)
+    threads = min(thread_count(), len(items))
+    if threads < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))
 
 
