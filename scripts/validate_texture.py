@@ -14,9 +14,12 @@ from scipy import ndimage
 from bonerisk.io import read_cohort, read_image
 from bonerisk.learning.validation import Sample, cross_validate
 from bonerisk.stats.roc import auc, delong, paired_delong
-from bonerisk.texture.features import pipeline_features
+from bonerisk.texture.enhancement import WHITE, stretch
+from bonerisk.texture.features import all_features, pipeline_features
+from bonerisk.texture.fractal import binned_dimension, lag_dimension
 from bonerisk.texture.pipelines import EnsembleScorer, make_scorer
 from bonerisk.texture.settings import TextureTrainSettings
+from bonerisk.texture.synthetic import fractional_brownian
 from bonerisk.texture.variogram import variogram_slope
 from bonerisk.threads import thread_map
 
@@ -90,6 +93,37 @@ def file_traits(grey: np.ndarray) -> list[float]:
     return [grey.mean(), grey.min(), grey.max(), noise.std(), specks, noise.mean(0).std(), noise.mean(1).std()]
 
 
+def unexplained(features: np.ndarray, causes: np.ndarray) -> np.ndarray:
+    design = np.column_stack([np.ones(len(causes)), causes])
+    return features - design @ np.linalg.lstsq(design, features)[0]
+
+
+def surface_rows() -> Iterator[list[str]]:
+    yield ["Hurst exponent", "True dimension", "Lag method", "Binned method", "Half the variogram slope"]
+    for hurst in (0.2, 0.5, 0.8):
+        surfaces = [WHITE * stretch(fractional_brownian(256, hurst, seed), 0) for seed in range(20)]
+        found = [
+            [
+                np.nanmean(lag_dimension(s).dimension),
+                np.nanmean(binned_dimension(s, 1, 4).dimension),
+                variogram_slope(s) / 2,
+            ]
+            for s in surfaces
+        ]
+        yield [
+            f"{hurst}",
+            f"{3 - hurst:.1f}",
+            *(f"{np.mean(of):.2f} ± {np.std(of, ddof=1):.2f}" for of in np.transpose(found)),
+        ]
+
+
+def psnr_rows(study: Study) -> Iterator[list[str]]:
+    yield ["PSNR, filter first (dB)", "PSNR, equalise first (dB)", "Images in which filtering first wins"]
+    measured = [all_features(grey, study.settings.scales).features for grey in study.images]
+    first, second = (np.array([row[f"psnr_{order}_first_db"] for row in measured]) for order in ("filter", "equalise"))
+    yield [*(f"{of.min():.1f}–{of.max():.1f}" for of in (first, second)), f"{(first > second).sum()} of {len(first)}"]
+
+
 def check_rows(study: Study) -> Iterator[list[str]]:
     yield ["The ensemble's learner on", "Features", "AUC"]
 
@@ -98,12 +132,13 @@ def check_rows(study: Study) -> Iterator[list[str]]:
 
     names, features = study.describe(study.settings)
     traits = np.array([file_traits(grey) for grey in study.images])
-    design = np.column_stack([np.ones(len(traits)), traits])
+    slopes = np.array([[variogram_slope(grey)] for grey in study.images])
     yield row("Its own features", features)
-    yield row("Exposure and detector traits alone", traits)
-    yield row("Its features, less what those traits explain", features - design @ np.linalg.lstsq(design, features)[0])
     yield row("Its features, after a blur of σ = 1.5 pixels", study.describe(study.settings, blur=1.5)[1])
-    yield row("The variogram slope alone", np.array([[variogram_slope(grey)] for grey in study.images]))
+    yield row("Exposure and detector traits alone", traits)
+    yield row("Its features, less what those traits explain", unexplained(features, traits))
+    yield row("The variogram slope alone", slopes)
+    yield row("Its features, less what that slope explains", unexplained(features, slopes))
     families = np.array([name.removeprefix("binned_").partition("_")[0] for name in names])
     for family in dict.fromkeys(families):
         yield row(f"The `{family}` family alone", features[:, families == family])
@@ -132,6 +167,8 @@ def main() -> None:
     parser.add_argument("--pipelines", nargs="*", choices=PIPELINES, default=list(PIPELINES))
     options = parser.parse_args()
     study = Study(options.cohort, options.repeats)
+    show(surface_rows())
+    show(psnr_rows(study))
     show(check_rows(study))
     show(pipeline_rows(study, options.pipelines))
 

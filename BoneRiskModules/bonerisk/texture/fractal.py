@@ -91,7 +91,7 @@ def box_dimension(pattern: np.ndarray, sizes: Sequence[int] = (1, 2, 4, 8, 16)) 
     counts = []
     for size in sizes:
         down, across = np.floor_divide(pattern.shape, size)
-        bands = pattern[: down * size, : across * size].reshape(down, size, -1).any(1)
+        bands = np.logical_or.reduce(pattern[: down * size, : across * size].reshape(down, size, -1), axis=1)
         occupied = np.logical_or.reduce([bands[:, offset::size] for offset in range(size)])
         counts.append(occupied.mean() * pattern.size / size**2)
     return float(-np.polyfit(np.log(sizes), np.log(counts), 1)[0]) if all(counts) else math.nan

@@ -116,6 +116,7 @@ def _plane_and_mask(image: Image, region: Region, chosen: int | None) -> tuple[I
 
 def _slice_of(image: Image, region: Region, chosen: int | None) -> tuple[int, int]:
     """The array axis and index of the slice to analyse."""
+    index: int | None
     if 1 in image.shape:
         axis, index = image.shape.index(1), chosen or 0
     elif region is None:

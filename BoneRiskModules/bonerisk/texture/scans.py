@@ -14,6 +14,7 @@ from bonerisk.image import Image
 from bonerisk.io import ReadSettings, read_header, read_image
 from bonerisk.progress import Progress
 from bonerisk.report.blocks import Gallery, Section
+from bonerisk.settings import describe
 from bonerisk.study.outcome import Content, Outcome
 from bonerisk.texture.features import METHOD_VERSION, pipeline_features
 from bonerisk.texture.measuring import measure
@@ -24,7 +25,7 @@ from bonerisk.texture.sections import map_sections, region_picture
 from bonerisk.texture.settings import FeatureSettings, Pipeline, RegionSettings, TextureSettings
 
 # The cohort's columns that bear on a scan's features.
-FIELDS = ("level", "visit", "reader", "side", "region", "spacing", "slice", "mirror")
+FIELDS = ("level", "visit", "reader", "side", "region", "slice", "mirror", *(s.name for s in describe(ReadSettings)))
 _THUMBNAIL = 190
 _CHECKED = ("entropy_mode", "lacunarity_small")
 
@@ -62,7 +63,8 @@ class Recipe:
 
 
 def measure_scan(scan: Scan, progress: Progress, settings: TextureSettings, reading: ReadSettings) -> Outcome:
-    image, settings = read_image(scan.files["image"], _reading_of(scan, reading)), _settings_of(scan, settings)
+    reading, settings = reading.for_scan(scan), _settings_of(scan, settings)
+    image = read_image(scan.files["image"], reading)
     textures, errors = _by_region(partial(measure, image, settings=settings), scan, image, settings, reading, progress)
     files: dict[str, Content] = {}
     for level, texture in textures.items() if settings.maps else ():
@@ -79,7 +81,8 @@ def measure_scan(scan: Scan, progress: Progress, settings: TextureSettings, read
 
 def describe_scan(scan: Scan, progress: Progress, recipe: Recipe) -> Outcome:
     """Its `features` array has a row per good region, and an array named after each pipeline lists the columns."""
-    image, where = read_image(scan.files["image"], _reading_of(scan, recipe.reading)), _settings_of(scan, recipe.where)
+    reading, where = recipe.reading.for_scan(scan), _settings_of(scan, recipe.where)
+    image = read_image(scan.files["image"], reading)
     if recipe.for_model and image.has_spacing and not (recipe.features.pixel_size or where.in_pixels):
         raise InputError(
             "The model was trained on images of unknown pixel size, and this image states one. "
@@ -91,7 +94,7 @@ def describe_scan(scan: Scan, progress: Progress, recipe: Recipe) -> Outcome:
         scales, search = recipe.features.scales, recipe.search_scales
         return patch, [pipeline_features(patch.grey, pipeline, scales, search) for pipeline in recipe.pipelines]
 
-    found, errors = _by_region(described, scan, image, where, recipe.reading, progress)
+    found, errors = _by_region(described, scan, image, where, reading, progress)
     patches, tables = [patch for patch, _ in found.values()], [sets for _, sets in found.values()]
     return Outcome(
         _rows({level: {n: sets[0][n] for n in _CHECKED if n in sets[0]} for level, (_, sets) in found.items()}, errors),
@@ -112,7 +115,7 @@ def settle_scale(settings: Features, scans: Sequence[Scan], reading: ReadSetting
         progress(number / len(scans), "Reading pixel sizes")
         # If it cannot be read, its own row will give the reason.
         with suppress(BoneRiskError):
-            found.append((scan.title, Projection.of(read_header(scan.files["image"], _reading_of(scan, reading)))))
+            found.append((scan.title, Projection.of(read_header(scan.files["image"], reading.for_scan(scan)))))
     return with_common_scale(settings, found)
 
 
@@ -145,11 +148,6 @@ def _rows(cells: Mapping[str, Mapping[str, Any]], errors: Mapping[str, str]) -> 
 def _notes(patches: Sequence[Patch], errors: Mapping[str, str]) -> list[str]:
     left_out = [f"{level} was left out. {error}" for level, error in errors.items()]
     return list(dict.fromkeys([*(note for patch in patches for note in patch.notes), *left_out]))
-
-
-def _reading_of(scan: Scan, reading: ReadSettings) -> ReadSettings:
-    own: dict[str, Any] = {"spacing": scan.fields["spacing"]} if scan.fields.get("spacing") else {}
-    return replace(reading, **own)
 
 
 def _settings_of(scan: Scan, settings: Where) -> Where:

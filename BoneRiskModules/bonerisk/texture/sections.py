@@ -19,7 +19,7 @@ def region_picture(patches: Sequence[Patch], size: int = 420) -> Picture:
     """The slice, with every region outlined."""
     plane = patches[0].plane
     outlines = [(patch.mask, REGION_COLOR) for patch in patches]
-    return slice_picture(plane.voxels[0], "The region", step=plane.step[1:], outlines=outlines, size=size)
+    return slice_picture(plane.voxels[0], "The region", step=plane.step[1:].tolist(), outlines=outlines, size=size)
 
 
 def map_sections(textures: Mapping[str, Texture]) -> list[Section]:

@@ -78,7 +78,7 @@ def topology(band: np.ndarray) -> dict[str, float]:
         levels += band > height
     kinds = len(_SHARES) + 1
     blocks = block_counts(levels)[:kinds, :kinds, :kinds, :kinds]
-    features = {}
+    features: dict[str, float] = {}
     for level, share in enumerate(_SHARES):
         a, b, c, d = np.indices(blocks.shape) > level
         measures = {"euler": 1 * a - (a & b) - (a & c) + (a & b & c & d), "across": a != b, "down": a != c}

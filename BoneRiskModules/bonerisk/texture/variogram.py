@@ -6,7 +6,7 @@ import numpy as np
 
 from bonerisk.compiled import fast_kernel
 
-_LAGS = np.arange(1, 6)
+_LAGS = (1, 2, 3, 4, 5)
 
 
 def semivariance(region: np.ndarray, down: int, across: int) -> float:

@@ -1,6 +1,7 @@
 """Oriented band-pass statistics: how strong, how even and how aligned the trabeculae are at each scale."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import fft, ndimage
@@ -33,9 +34,13 @@ class _Band:
     strength: np.ndarray
     quarters: np.ndarray
 
-    @property
+    @cached_property
     def counted(self) -> np.ndarray:
-        return self.quarters.any(0)
+        return np.logical_or.reduce(self.quarters)
+
+    def mean(self, layers: np.ndarray) -> np.ndarray:
+        """Of each layer, over the samples that count."""
+        return (layers * self.counted).sum((1, 2)) / np.float32(self.counted.sum())
 
 
 def wavelet_features(contrast: np.ndarray, core: np.ndarray) -> dict[str, float]:
@@ -50,7 +55,7 @@ def wavelet_features(contrast: np.ndarray, core: np.ndarray) -> dict[str, float]
     counts = np.array([band.quarters.sum((1, 2)) for band in bands])[:, None]
     level = np.log(sums.sum(-1) / counts.sum(-1))
     by_quarter = np.log(sums / np.where(counts, counts, np.nan))
-    power = np.log([np.square(band.strength[:, band.counted]).mean(1) for band in bands])
+    power = np.log([band.mean(np.square(band.strength)) for band in bands])
     features = {
         **_named("contrast", level, sizes, angles),
         **_named("balance", level - level.mean(), sizes, angles),
@@ -113,7 +118,7 @@ def _alignment(band: _Band, height: int) -> list[float]:
 def _scattering(first: _Band, seconds: list[_Band]) -> np.ndarray:
     """Second-order scattering: how much a band's strength itself varies at longer wavelengths, along and across it."""
     counted, count = first.counted, len(ANGLES)
-    relative = (first.strength / first.strength[:, counted].mean(1)[:, None, None] - 1) * counted
+    relative = (first.strength / first.mean(first.strength)[:, None, None] - 1) * counted
     spectrum = _lowest(fft.fft2(relative, norm="forward", workers=thread_count()), seconds[0].filters.shape[1:])
     power = np.square(abs(spectrum)) / counted.mean()
     turned = (np.arange(count)[:, None] + np.arange(count)) % count

@@ -79,7 +79,7 @@ class KavyaScorer(FeatureScorer):
         self.errors_ = np.square(held_out - y).mean(1)
         best = self.errors_.argmin()
         self.layers_, self.penalty_ = designs[best]
-        self.networks_ = [Network.fit(Z, y, *designs[best], self.seed + number) for number in range(_AVERAGED)]
+        self.networks_ = [Network.fit(Z, y, self.layers_, self.penalty_, self.seed + n) for n in range(_AVERAGED)]
         self.held_out_ = _log_odds(held_out[best])
 
     def _decide(self, Z: np.ndarray) -> np.ndarray:

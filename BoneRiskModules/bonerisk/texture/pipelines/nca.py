@@ -44,7 +44,7 @@ def hold_ballot(Z: np.ndarray, y: np.ndarray, groups: np.ndarray, rounds: int, s
         errors = np.zeros(len(penalties))
         for training, test in inner_folds(y, groups, 5, round_seed):
             neighbours = _Neighbours(Z[training], y[training], groups[training])
-            weights = np.array([neighbours.weights(penalty) for penalty in penalties])
+            weights = np.array([neighbours.weights(penalty) for penalty in penalties.tolist()])
             errors += _errors(weights, Z[test], y[test], Z[training], y[training])
         return len(errors) - 1 - int(errors[::-1].argmin())
 

@@ -1,0 +1,1 @@
+"""The Radiograph Texture module's logic and form."""

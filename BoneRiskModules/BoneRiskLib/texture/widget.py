@@ -1,0 +1,141 @@
+"""The Radiograph Texture form."""
+
+from functools import partial
+from typing import Any
+
+import slicer
+
+from bonerisk.errors import InputError
+from bonerisk.io.landmarks import parse_label
+from bonerisk.io.settings import ReadSettings
+from bonerisk.texture.settings import CacheSettings, TextureScoreSettings, TextureSettings, TextureTrainSettings
+from BoneRiskLib.form import Task
+from BoneRiskLib.logic import Result
+from BoneRiskLib.markups import pointsOf, startPlacing
+from BoneRiskLib.scene import Node, addNode
+from BoneRiskLib.texture.logic import RadiographTextureLogic
+from BoneRiskLib.widget import AnalysisWidget, cohortTask
+
+_IMAGE_INPUTS = ["volumeNode", "region", "drawRow", "segment"]
+_NEEDS_IMAGE = {"volumeNode": "Load a radiograph, or press Load example."}
+_NEEDS_MODEL = {"model": "Choose a model file, or train one."}
+_FOR_CUI = ("search_scales", "quick", "rounds", "trials")
+_CORNERS = 4
+_POINTS = "vtkMRMLMarkupsFiducialNode"
+
+
+class RadiographTextureWidget(AnalysisWidget):
+    logicClass = RadiographTextureLogic
+    segmentsOf = (("segment", "region"),)
+    tasks = (
+        Task(
+            title="Measure a radiograph",
+            method="measure",
+            inputs=_IMAGE_INPUTS,
+            required=_NEEDS_IMAGE,
+            records=[TextureSettings, ReadSettings],
+            main=["preset", "levels", "slice", "spacing"],
+            hidden=["series", "seed"],
+            appends=True,
+        ),
+        Task(
+            title="Score a radiograph",
+            method="score",
+            inputs=[*_IMAGE_INPUTS, "model"],
+            required=_NEEDS_IMAGE | _NEEDS_MODEL,
+            records=[TextureScoreSettings, ReadSettings],
+            main=["levels", "slice", "spacing"],
+            hidden=["series", "seed", "classes", "prevalence"],
+            appends=True,
+        ),
+        cohortTask(
+            "Measure a cohort",
+            "measureCohort",
+            records=[TextureSettings, ReadSettings],
+            main=["preset", "spacing"],
+            hidden=["seed"],
+        ),
+        cohortTask(
+            "Score a cohort",
+            "scoreCohort",
+            inputs=["model"],
+            required=_NEEDS_MODEL,
+            records=[TextureScoreSettings, ReadSettings],
+            main=["spacing"],
+        ),
+        cohortTask(
+            "Train a model",
+            "train",
+            records=[TextureTrainSettings, ReadSettings, CacheSettings],
+            main=["pipeline", "selection", "quick", "preset", "covariates", "spacing"],
+        ),
+    )
+
+    def setupInputs(self) -> None:
+        self._watched = slicer.util.VTKObservationMixin()
+        shapes = {
+            self.ui.cornersButton: (_POINTS, "Corners"),
+            self.ui.boxButton: ("vtkMRMLMarkupsROINode", "Box"),
+            self.ui.curveButton: ("vtkMRMLMarkupsClosedCurveNode", "Outline"),
+        }
+        for button, (className, name) in shapes.items():
+            button.connect("clicked()", partial(self.drawRegion, className, name))
+
+    def cleanup(self) -> None:
+        super().cleanup()
+        self._watched.removeObservers()
+
+    def drawRegion(self, className: str, name: str) -> None:
+        """Make a new region, and let the next clicks in a view place it."""
+        node = addNode(className, name)
+        node.CreateDefaultDisplayNodes()
+        if className == _POINTS:
+            node.SetMaximumNumberOfControlPoints(_CORNERS)
+            node.SetControlPointLabelFormat("%d")
+        self.form.setValues(region=node)
+        startPlacing(node)
+
+    def isRelevant(self, name: str) -> bool:
+        method = self.form.task.method
+        if method == "train" and name in (*_FOR_CUI, "selection"):
+            pipeline = self.form.value("pipeline")
+            rivals = self.form.control("rivals").text().casefold()
+            return pipeline != "ensemble" if name == "selection" else "cui" in pipeline + rivals
+        if method not in ("measure", "score"):
+            return True
+        volume, region = self.form.value("volumeNode"), self.form.value("region")
+        if name == "slice":
+            return bool(volume and volume.GetImageData() and min(volume.GetImageData().GetDimensions()) > 1)
+        if name == "segment":
+            return bool(region and region.IsA("vtkMRMLSegmentationNode"))
+        return name != "levels" or _isLandmarks(region)
+
+    def keywords(self) -> dict[str, Any]:
+        keywords = super().keywords()
+        region = keywords.get("region")
+        if region and region.IsA(_POINTS) and not _isLandmarks(region):
+            placed = region.GetNumberOfDefinedControlPoints()
+            if placed != _CORNERS:
+                raise InputError(f"Click the four corners of the vertebra: {placed} of {_CORNERS} are placed.")
+        return keywords
+
+    def onFormChanged(self) -> None:
+        """Follow the region's points, so that Apply wakes as the fourth corner lands."""
+        self._watched.removeObservers()
+        region = self.form.value("region")
+        if region and region.IsA(_POINTS):
+            for event in (
+                region.PointPositionDefinedEvent,
+                region.PointPositionUndefinedEvent,
+                region.PointRemovedEvent,
+            ):
+                self._watched.addObserver(region, event, self.form.refresh)
+
+    def showResult(self, result: Result) -> None:
+        if result.maps and not self.ui.shownMap.currentIndex:
+            self.ui.shownMap.currentIndex = 1
+        super().showResult(result)
+
+
+def _isLandmarks(region: Node | None) -> bool:
+    return bool(region and region.IsA(_POINTS) and any(map(parse_label, pointsOf(region)[0])))
