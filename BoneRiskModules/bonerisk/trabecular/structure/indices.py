@@ -11,9 +11,9 @@ from bonerisk.trabecular.components import fill_cavities, keep_largest
 from bonerisk.trabecular.settings import TrabecularSettings
 from bonerisk.trabecular.structure.euler import euler_contribution
 from bonerisk.trabecular.structure.extension import extend
-from bonerisk.trabecular.structure.fabric import WindowMaps, anisotropy, window_blocks, window_maps
+from bonerisk.trabecular.structure.fabric import Intercepts, WindowMaps
 from bonerisk.trabecular.structure.skeleton import skeletonize
-from bonerisk.trabecular.structure.surface import measure_surface
+from bonerisk.trabecular.structure.surface import surface_area
 from bonerisk.trabecular.structure.thickness import Calipers, Thickness
 
 # With less of a phase measurable, its mean thickness would say more of the region than of the bone.
@@ -51,12 +51,13 @@ def morphometry(
 
     progress(0, "Measuring connectivity")
     euler = euler_contribution(fill_cavities(keep_largest(bone), region), region)
-    progress(0.05, "Measuring the surface")
+    progress(0.03, "Measuring anisotropy")
+    intercepts = Intercepts(bone, region, step, settings.window)
+    (degree, direction), windows = intercepts.anisotropy(), intercepts.window_maps() if settings.maps else None
+    del intercepts
+    progress(0.06, "Measuring the surface")
     extended = extend(bone, region)
-    surface = measure_surface(extended, step, region, window_blocks(settings.window, step) if settings.maps else None)
-    area, (degree, direction) = surface.area, anisotropy(surface.shadows)
-    windows = window_maps(bone, region, surface.shadows, settings.window, step) if settings.maps else None
-    del surface
+    area = surface_area(extended, step, region)
     skeleton = skeletonize(extended, region, _named(progress, 0.1, 0.25, "Thinning"))
     del extended
 
