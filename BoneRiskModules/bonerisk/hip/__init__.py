@@ -1,1 +1,30 @@
-"""Score hip CT by its similarity to fractured and control hips, beside BMD."""
+"""Hip CT: femur segmentation, bone density, registration, and risk by similarity to a library (Li et al. 2009)."""
+
+from typing import TYPE_CHECKING
+
+from bonerisk.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from bonerisk.hip.commands import align_images as align_images
+    from bonerisk.hip.commands import measure_images as measure_images
+    from bonerisk.hip.densities import measure as measure
+    from bonerisk.hip.femur import find_femurs as find_femurs
+    from bonerisk.hip.registration import assess as assess
+    from bonerisk.hip.registration import register as register
+    from bonerisk.hip.scoring import score_images as score_images
+    from bonerisk.hip.settings import AlignSettings as AlignSettings
+    from bonerisk.hip.settings import HipScoreSettings as HipScoreSettings
+    from bonerisk.hip.settings import HipSettings as HipSettings
+    from bonerisk.hip.settings import HipTrainSettings as HipTrainSettings
+    from bonerisk.hip.training import train_model as train_model
+
+__getattr__, __all__ = lazy_exports(
+    __name__,
+    commands=["align_images", "measure_images"],
+    densities=["measure"],
+    femur=["find_femurs"],
+    registration=["assess", "register"],
+    scoring=["score_images"],
+    settings=["AlignSettings", "HipScoreSettings", "HipSettings", "HipTrainSettings"],
+    training=["train_model"],
+)

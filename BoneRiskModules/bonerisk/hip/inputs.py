@@ -1,0 +1,59 @@
+"""Reading what a cohort row names: the scan, its mask and its calibration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bonerisk.cohort import Scan
+from bonerisk.errors import InputError
+from bonerisk.hip.densities import Hip, measure
+from bonerisk.hip.settings import HipSettings
+from bonerisk.image import Image
+from bonerisk.io import read_image, read_labels, read_mask
+from bonerisk.io.settings import ReadSettings
+
+# The optional files of a scan, as cohort columns and as options.
+FILES = ("mask", "phantom", "tissues", "start")
+File = Path | str
+Files = Mapping[str, File | None]
+
+
+def read_femur_mask(path: File, like: Image, segment: str | None) -> np.ndarray:
+    """The chosen segment; or else those named as femurs; or else all of one or two, whose anatomy tells the sides."""
+    if segment is None:
+        found = read_labels(path, like)
+        femurs = [
+            part.label for part in found.segments if any(word in part.name.casefold() for word in ("femur", "femoral"))
+        ]
+        if femurs:
+            return np.isin(found.labels.voxels, femurs)
+        if len(found.segments) <= 2:
+            return found.labels.voxels != 0
+    return read_mask(path, like, segment)
+
+
+def measure_scan(scan: Scan, settings: HipSettings, reading: ReadSettings) -> tuple[Image, list[Hip]]:
+    """Read and measure one row. Its own side and calibration line, if it has them, replace the settings'."""
+    own: dict[str, Any] = {
+        name: scan.fields[name] for name in ("side", "slope", "intercept", "material") if scan.fields.get(name)
+    }
+    settings = replace(settings, **own)
+    image, files = read_image(scan.files["image"], reading), scan.files
+    hips = measure(
+        image,
+        settings,
+        read_femur_mask(files["mask"], image, reading.segment) if "mask" in files else None,
+        read_image(files["phantom"]) if "phantom" in files else None,
+        read_labels(files["tissues"], image) if "tissues" in files else None,
+    )
+    return image, hips
+
+
+def only(found: Sequence[Any], option: str = "--side, or a side column") -> Any:
+    """The one femur of a scan."""
+    if len(found) > 1:
+        raise InputError(f"The scan holds both femurs. Say which one with {option}.")
+    return found[0]

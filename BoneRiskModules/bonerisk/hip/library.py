@@ -1,0 +1,113 @@
+"""The reference femur with its grid, and the library of scans registered to it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bonerisk.errors import InputError
+from bonerisk.grid import resample
+from bonerisk.hip.anatomy import Anatomy
+from bonerisk.hip.densities import Hip
+from bonerisk.hip.femur import Femur
+from bonerisk.hip.registration import lower_end
+from bonerisk.hip.sampling import carry, sample
+from bonerisk.hip.similarity import pack
+from bonerisk.image import Image, Unit
+from bonerisk.learning.modelfile import storable
+
+_MARGIN_MM = 10.0
+UNIT_NAMES = {"hu": "HU", "grey": "unconfirmed units", "mg-ha": "mg HA/cm³", "mg-k2hpo4": "mg K2HPO4/cm³"}
+
+
+@storable("hip.reference")
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A femur in the standard pose, as plain arrays, and the region of a grid in which scans are compared.
+
+    Attributes
+    ----------
+    voxels, mask, affine
+        Its working image and mask, and the matrix from their (x, y, z) index to the standard pose.
+    landmarks
+        The fields of its `Anatomy`.
+    region, origin, step
+        The femur down to the lesser trochanter, on a grid of cubes along the standard axes.
+    """
+
+    voxels: np.ndarray
+    mask: np.ndarray
+    affine: np.ndarray
+    landmarks: dict
+    muscle: float
+    region: np.ndarray
+    origin: np.ndarray
+    step: float
+
+    @classmethod
+    def of(cls, femur: Femur, step: float) -> Self:
+        femur = femur.standing()
+        points = femur.mask.points(np.argwhere(femur.mask.voxels))
+        points = points[femur.anatomy.depth(points) < lower_end(femur)]
+        origin = points.min(axis=0) - _MARGIN_MM
+        shape = np.ceil((points.max(axis=0) + _MARGIN_MM - origin) / step).astype(int)[::-1]
+        grid = Image(np.zeros(shape, bool), (step,) * 3, tuple(origin))
+        region = resample(femur.solid, grid).voxels > 0.5
+        region[origin[2] + step * np.arange(shape[0]) < -lower_end(femur)] = False
+        image, anatomy = femur.image, vars(femur.anatomy)
+        return cls(
+            pack(image.voxels), femur.mask.voxels.copy(), image.affine, anatomy, femur.muscle, region, origin, step
+        )
+
+    @property
+    def femur(self) -> Femur:
+        spacing = np.linalg.norm(self.affine[:3, :3], axis=0)
+        image = Image(
+            self.voxels.astype(np.float32), tuple(spacing), tuple(self.affine[:3, 3]), self.affine[:3, :3] / spacing
+        )
+        return Femur("left", Anatomy(**self.landmarks), image, image.with_voxels(self.mask), self.muscle)
+
+    @property
+    def grid(self) -> Image:
+        """The region as an image."""
+        return Image(self.region, (self.step,) * 3, tuple(self.origin))
+
+    def take(self, hip: Hip, matrix: np.ndarray, unit: Unit) -> np.ndarray:
+        """A hip's packed values in the region, interpolated once from the scan's own voxels."""
+        points = carry(matrix, self.grid.points(np.argwhere(self.region)))
+        return pack(np.where(hip.femur.covers(points), sample(hip.values(unit), points), np.nan))
+
+    def spread(self, values: np.ndarray, unit: Unit = "grey") -> Image:
+        """A value for each voxel of the region as an image, which is 0 elsewhere and for NaN."""
+        voxels = np.zeros(self.region.shape, np.float32)
+        voxels[self.region] = np.nan_to_num(values)
+        return self.grid.with_voxels(voxels, unit)
+
+
+@storable("hip.library")
+@dataclass(frozen=True, eq=False)
+class Library:
+    """Registered scans, a row of packed `values` each. These are patients' voxels.
+
+    `person` numbers whose they are. `kvp` is the tube voltage that all of a library in HU share, if known.
+    """
+
+    reference: Reference
+    values: np.ndarray
+    person: np.ndarray
+    unit: Unit
+    kvp: float | None
+
+    def require_comparable(self, hip: Hip) -> None:
+        if self.unit not in (hip.unit, hip.stored.unit):
+            remedy = "Calibrate it to that" if self.unit.startswith("mg") else "If that is its unit, say so with --unit"
+            raise InputError(
+                f"The library is in {UNIT_NAMES[self.unit]} and this scan in {UNIT_NAMES[hip.unit]}, "
+                f"and units are never mixed. {remedy}."
+            )
+        kvp = hip.stored.acquisition.get("kvp")
+        if self.kvp and kvp and kvp != self.kvp:
+            raise InputError(
+                f"The library holds HU at {self.kvp:g} kVp and this scan is at {kvp} kVp, where bone reads "
+                "differently. Use a calibrated library."
+            )

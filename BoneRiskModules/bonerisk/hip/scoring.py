@@ -1,0 +1,182 @@
+"""`hip score`: register each hip to a model's reference, and compare it with the library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bonerisk.cohort import Scan
+from bonerisk.errors import InputError
+from bonerisk.grid import resample
+from bonerisk.hip import outputs, pictures
+from bonerisk.hip.columns import ALIGN_COLUMNS, INDEX_COLUMNS, MEASURE_COLUMNS
+from bonerisk.hip.commands import align_femur, gather
+from bonerisk.hip.densities import Hip
+from bonerisk.hip.inputs import File, Files, measure_scan, only
+from bonerisk.hip.library import UNIT_NAMES, Library
+from bonerisk.hip.maps import resemblance
+from bonerisk.hip.registration import Alignment
+from bonerisk.hip.sampling import moved
+from bonerisk.hip.scorers import SimilarityScorer, feature_rows, traits_of
+from bonerisk.hip.settings import HipScoreSettings
+from bonerisk.hip.similarity import MEASURES, compare
+from bonerisk.image import Image
+from bonerisk.io.settings import ReadSettings
+from bonerisk.learning.finishing import finish_scoring
+from bonerisk.learning.model import Model, load_model
+from bonerisk.learning.scoring import covariate_values, score
+from bonerisk.progress import Progress, silent
+from bonerisk.report.blocks import Gallery, Section, Text
+from bonerisk.study.outcome import Outcome
+from bonerisk.study.overview import contact_sheet, note_blocks
+from bonerisk.study.run import Results, Run, failures_of
+from bonerisk.study.settings import StudySettings
+
+# Another interpolation of the same scan differs from it by less than this share of what other people's do.
+_SAME_SCAN = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """A registered hip beside a library: its `features` for the model, its indices, and its resemblance map."""
+
+    hip: Hip
+    alignment: Alignment
+    features: np.ndarray
+    indices: dict[str, float]
+    resemblance: Image
+
+
+def score_images(
+    images: Sequence[File] | None,
+    model: File,
+    cohort: File | None = None,
+    files: Files | None = None,
+    settings: HipScoreSettings | None = None,
+    reading: ReadSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Score each scan's femurs. `files` may name a `mask`, a `phantom`, `tissues` and a `start` for all."""
+    settings, reading, path = settings or HipScoreSettings(), reading or ReadSettings(), Path(model).resolve()
+    trained = _model(path)
+    table = gather(images, cohort, files, classes=settings.classes)
+    covariate_values(trained, table.scans, settings)
+    with Run("hip score", [*table.sources, path], [settings, reading], study, progress) as run:
+        finished = run.each(
+            partial(_score, model=path, settings=settings, reading=reading), table.scans, shared_files=[path]
+        )
+        done = [item for item in finished if not item.error]
+        hips = [(item, row) for item in done for row in item.rows]
+        scans = [replace(item.scan, fields={**item.scan.fields, "side": row["side"]}) for item, row in hips]
+        scoring = score(
+            trained, np.concatenate([item.array("features") for item in done]), scans, table.classes, settings
+        )
+        rows = [
+            {**scored, **row, "notes": " ".join(item.notes)}
+            for scored, (item, row) in zip(scoring.rows, hips, strict=True)
+        ]
+        alone, quality = len(finished) == 1, [c for c in ALIGN_COLUMNS if c.name in ("dice", "correlation")]
+        return finish_scoring(
+            run,
+            "Hip similarity score",
+            replace(scoring, rows=rows),
+            sections=done[0].sections if alone else contact_sheet(done, quality),
+            notes=done[0].notes if alone else [note.text for note in note_blocks(done)],
+            summary=done[0].details if alone else None,
+            columns=[*INDEX_COLUMNS, *MEASURE_COLUMNS, *(replace(c, headline=False) for c in ALIGN_COLUMNS)],
+            failures=failures_of(finished),
+        )
+
+
+def compare_with_library(hip: Hip, alignment: Alignment, model: Model) -> Likeness:
+    """Compare a hip whose registration to the model's reference passed."""
+    library, scorer = model.extras["library"], model.scorer
+    assert isinstance(scorer, SimilarityScorer)
+    library.require_comparable(hip)
+    if not alignment.passed:
+        raise InputError(outputs.failure(alignment))
+    values = library.reference.take(hip, alignment.matrix, library.unit)
+    measures = compare(values[None], library.values, library.unit).values
+    # A scan is never in its own library, and nor are that person's others.
+    own = np.isin(library.person, library.person[measures[0, 0] < _SAME_SCAN * np.median(measures[0, 0])])
+    features = feature_rows([traits_of(hip.row, library.unit)], measures, own[None])
+
+    indices = dict(zip(["neck_z", *(f"delta_{name}" for name in MEASURES)], scorer.inputs(features)[0], strict=True))
+    for group, means in zip(("controls", "cases"), scorer.class_means(features)[:, 0], strict=True):
+        indices |= {f"{name}_{group}": mean for name, mean in zip(MEASURES, means, strict=True)}
+    weights = np.zeros(len(own))
+    weights[scorer.members_] = np.where(scorer.is_case_, -1, 1) * scorer.weights_
+    return Likeness(hip, alignment, features[0], indices, resemblance(library, values, weights * ~own))
+
+
+def _model(path: Path) -> Model:
+    return _opened(path, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+@lru_cache(maxsize=1)
+def _opened(path: Path, _changed: int) -> Model:
+    """Each process reads a library once, not once for each scan."""
+    return load_model(path, "hip")
+
+
+def _score(scan: Scan, progress: Progress, model: Path, settings: HipScoreSettings, reading: ReadSettings) -> Outcome:
+    progress(0.1, "Finding the femurs")
+    image, hips = measure_scan(scan, settings, reading)
+    trained, start = _model(model), scan.files.get("start")
+    library = trained.extras["library"]
+    reference, notes = library.reference.femur, outputs.measure_notes(image, hips)
+    progress(0.5, "Registering and comparing")
+    likenesses, failures = [], []
+    for hip in [only(hips)] if start else hips:
+        library.require_comparable(hip)
+        alignment = align_femur(hip.femur, reference, start, settings)
+        if alignment.passed:
+            likenesses.append(compare_with_library(hip, alignment, trained))
+        else:
+            failures.append(f"The {hip.femur.side} femur gets no score. {outputs.failure(alignment)}")
+    if not likenesses:
+        raise InputError(" ".join(failures))
+
+    files = outputs.measure_files(image, hips)
+    for likeness in likenesses:
+        hip, matrix = likeness.hip, likeness.alignment.matrix
+        ending = outputs.named("", "", hip, hips)
+        files |= outputs.alignment_files(hip.femur, reference, matrix, library.reference.grid, ending)
+        files[f"resemblance{ending}.nrrd"] = resample(moved(likeness.resemblance, matrix), hip.femur.mask)
+    first = likenesses[0]
+    return Outcome(
+        [_row(likeness) for likeness in likenesses],
+        files,
+        notes + failures,
+        outputs.measure_details(hips),
+        {"features": np.array([likeness.features for likeness in likenesses])},
+        pictures.overlay_pictures(first.hip.femur, reference, first.alignment.matrix, 1, 220)[0],
+        partial(_sections, likenesses, hips, library),
+    )
+
+
+def _row(likeness: Likeness) -> dict[str, Any]:
+    return {**likeness.indices, **likeness.hip.row, **outputs.alignment_row(likeness.alignment)}
+
+
+def _sections(likenesses: Sequence[Likeness], hips: Sequence[Hip], library: Library) -> list[Section]:
+    reference, region = library.reference.femur, library.reference.grid
+    row = int(region.indices(reference.anatomy.neck)[1])
+    maps = [
+        pictures.map_picture(
+            each.resemblance, region, f"{each.hip.femur.side.capitalize()} femur", UNIT_NAMES[library.unit], row
+        )
+        for each in likenesses
+    ]
+    key = Text(
+        "Red is nearer to the library's cases, blue to its controls. It shows the score's grounds, and is no test."
+    )
+    return [
+        Section("Where it resembles the fractured hips", [key, Gallery(maps, 340)]),
+        *(outputs.alignment_section(each.hip.femur, reference, each.alignment.matrix) for each in likenesses),
+        *outputs.measure_sections(hips),
+    ]

@@ -1,0 +1,128 @@
+"""What rules a hip out. Each check returns its problem in words for the user, or nothing."""
+
+import numpy as np
+from scipy import ndimage
+
+from bonerisk.errors import InputError
+from bonerisk.hip.anatomy import Anatomy
+from bonerisk.hip.heads import Head, sphere_directions
+from bonerisk.hip.sampling import around, sample
+from bonerisk.hip.segmentation import Levels
+from bonerisk.image import Image
+
+# Dense cortex stays under these, and a scanner's range ends near 3000 HU.
+_METAL_HU, _METAL_MG_CM3 = 2800, 2000
+_METAL_MM3, _IMPLANT_MM3 = 30, 2000
+_CUT_MM2 = 300
+_AIR = -500
+# Hips cannot be told from their sockets on coarser scans.
+_COARSEST_MM = 6.0
+# A true head has edges on a quarter of its surface at least; chance spheres in the pelvis have fewer.
+_CLEAR_HEAD = 0.26
+_NEEDED = "The scan must hold the femur from the top of its head to the lesser trochanter."
+_METAL = "Metal in or near {}: an implant and its streaks would dominate every measure."
+
+
+def require_ct(scan: Image) -> None:
+    """Refuse an image whose size or values cannot be those of a clinical CT."""
+    scan.require_spacing()
+    scan.require_finite()
+    if min(scan.shape) == 1:
+        raise InputError("The image is a single slice, and a hip needs a CT volume.")
+    if max(scan.spacing) > _COARSEST_MM:
+        raise InputError(f"Voxels of {max(scan.spacing):g} mm are too coarse for a hip; the limit is {_COARSEST_MM:g}.")
+    if max(np.multiply(scan.shape, scan.step)) > 3000:
+        raise InputError("The scan measures more than 3 m. Check its voxel size.")
+    if scan.unit in ("scanco-native", "mm"):
+        raise InputError(f"A hip needs a CT in HU or mg/cm³, and this image's unit is {scan.unit}.")
+
+
+def why_no_femur(scan: Image, has_mask: bool) -> str:
+    probe = scan.voxels[:: max(1, len(scan.voxels) // 20)].astype(np.float32)
+    if probe.std() > 0 and np.diff(probe, axis=2).std() > 1.25 * probe.std():
+        return "The image is noise: it shows no anatomy."
+    if _metal_volume(scan) > _IMPLANT_MM3:
+        return "No femur was found, and the scan holds metal. A hip with an implant cannot be measured."
+    if has_mask:
+        return f"The mask is not shaped like a proximal femur, with a head, a neck and a shaft. {_NEEDED}"
+    if probe.min() >= 0 and (np.mean((probe > 850) & (probe < 1150)) > 0.1 or probe.max() <= 255):
+        return "No femur was found, and the values are not HU or mg/cm³. Apply the scan's rescale slope and intercept."
+    return f"No femur was found. It may be cut off by the field of view, or broken. {_NEEDED}"
+
+
+def head_problem(scan: Image, head: Head, levels: Levels, from_mask: bool) -> str | None:
+    if _metal_volume(scan.crop(around(scan, head.centre, 1.5 * head.radius))) > _METAL_MM3:
+        return _METAL.format("a hip")
+    if not from_mask and head.coverage < _CLEAR_HEAD:
+        return None
+    if levels.noise > 20 and levels.noise > levels.contrast:
+        return "The image is noise where the femur should be, or too noisy to show it."
+    if from_mask and levels.contrast < 20:
+        return "The mask does not lie on bone. Check that it was drawn on this scan."
+    if from_mask and scan.unit in ("grey", "hu") and levels.contrast > 1000 and _is_offset(scan, head):
+        return "The values are not HU: soft tissue reads about 1000. Apply the scan's rescale intercept."
+    return None
+
+
+def why_no_neck(scan: Image, head: Head) -> str | None:
+    """Why a clear head has no femur. A doubtful one was most likely no head."""
+    if head.coverage < _CLEAR_HEAD:
+        return None
+    if _metal_volume(scan.crop(around(scan, head.centre, 3 * head.radius))) > _IMPLANT_MM3:
+        return _METAL.format("a hip")
+    if np.isnan(sample(scan, head.centre + 2.2 * head.radius * sphere_directions(100))).any():
+        return f"A femur is cut off by the field of view. {_NEEDED}"
+    return None
+
+
+def looks_like_femur(mask: Image, anatomy: Anatomy) -> bool:
+    """Whether the proportions are a femur's. The ranges are well wider than those of 29 real ones."""
+    radius, points = anatomy.radius, mask.points(np.argwhere(mask.voxels))
+    relative = (points - anatomy.head) / radius
+    radial = np.linalg.norm(relative, axis=1)
+    along = relative @ anatomy.neck_axis
+    in_line = radial**2 - along**2 < 0.04
+    lowest = (anatomy.depth(points) < anatomy.length) & (anatomy.depth(points) > anatomy.length - 0.5 * radius)
+    volume = mask.voxel_volume / radius**3
+    # Each is in head radii.
+    neck = np.sqrt(anatomy.neck_area / np.pi) / radius
+    shaft = np.sqrt(np.count_nonzero(lowest) * volume / 0.5 / np.pi)
+    offset = (anatomy.shaft - anatomy.head) @ anatomy.lateral / radius
+    return bool(
+        0.42 < neck < 0.86
+        and 0.35 < shaft < (0.88 if anatomy.length > anatomy.base else 1.0)
+        and 0.9 < offset < 3.2
+        and 2 < along[in_line].max(initial=0) < 4.1
+        and 5.5 < np.count_nonzero(radial < 3) * volume < 16
+        and 95 < anatomy.neck_shaft_angle < 155
+    )
+
+
+def femur_problem(scan: Image, mask: Image, anatomy: Anatomy, side: str) -> str | None:
+    padded = np.pad(mask.voxels, 1)
+    skin = mask.points(np.argwhere(ndimage.binary_dilation(padded) & ~padded) - 1)
+    part = scan.crop(around(scan, skin, 3))
+    metal = part.points(np.argwhere(part.voxels > _metal_level(scan)))
+    wider = mask.with_voxels(ndimage.maximum_filter(mask.voxels, 5).astype(np.float32))
+    if len(metal) and np.count_nonzero(sample(wider, metal) > 0.5) * scan.voxel_volume > _METAL_MM3:
+        return _METAL.format(f"the {side} femur")
+
+    beyond = sample(part, skin[anatomy.depth(skin) < anatomy.base - 0.8 * anatomy.radius])
+    # Air and zeros beside the bone are padding, unless they surround it, as they do an excised one.
+    padding = (beyond < _AIR) | (beyond == 0)
+    cut = np.isnan(beyond) | (padding & (padding.mean() < 0.3) & (np.nanmedian(beyond) > _AIR / 5))
+    if cut.sum() * mask.spacing[0] ** 2 > _CUT_MM2 or anatomy.length < anatomy.base - 0.7 * anatomy.radius:
+        return f"The {side} femur is cut off by the field of view. {_NEEDED}"
+    return None
+
+
+def _metal_level(scan: Image) -> float:
+    return _METAL_MG_CM3 if scan.unit.startswith("mg") else _METAL_HU
+
+
+def _metal_volume(scan: Image) -> float:
+    return sum(np.count_nonzero(plane > _metal_level(scan)) for plane in scan.voxels) * scan.voxel_volume
+
+
+def _is_offset(scan: Image, head: Head) -> bool:
+    return bool(np.percentile(scan.voxels[around(scan, head.centre, 1.5 * head.radius)], 10) > 700)

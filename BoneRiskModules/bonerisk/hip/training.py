@@ -1,0 +1,228 @@
+"""`hip train`: build a library from a labelled cohort, validate it, and map where the classes differ."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bonerisk.cohort import Scan
+from bonerisk.errors import InputError
+from bonerisk.hip import outputs, pictures
+from bonerisk.hip.apparent import apparent_figures
+from bonerisk.hip.columns import ALIGN_COLUMNS, INDEX_COLUMNS, MEASURE_COLUMNS
+from bonerisk.hip.commands import align_femur
+from bonerisk.hip.findings import PATIENT_DATA, apparent_section, map_files, map_section, map_summary
+from bonerisk.hip.inputs import FILES, File, measure_scan, only
+from bonerisk.hip.library import UNIT_NAMES, Library, Reference
+from bonerisk.hip.maps import group_maps
+from bonerisk.hip.registration import lower_end
+from bonerisk.hip.scorers import SimilarityScorer, feature_rows, traits_of
+from bonerisk.hip.settings import HipSettings, HipTrainSettings, RegistrationSettings
+from bonerisk.hip.similarity import MEASURES, compare
+from bonerisk.io import read_cohort
+from bonerisk.io.settings import ReadSettings
+from bonerisk.io.transforms import transform_text
+from bonerisk.learning.finishing import finish_training
+from bonerisk.learning.training import Training, check_trainable, train
+from bonerisk.memory import require_memory
+from bonerisk.progress import Progress, portion, silent
+from bonerisk.settings import describe
+from bonerisk.study.folder import digest
+from bonerisk.study.outcome import Finished, Outcome
+from bonerisk.study.overview import contact_sheet, failure_list, note_blocks
+from bonerisk.study.run import Results, Run, failures_of
+from bonerisk.study.settings import StudySettings
+
+METHODS = ("neck", *MEASURES, "lda", "tree")
+_MOST_REFERENCE_TRIES = 10
+
+
+def train_model(
+    cohort: File,
+    phantom: File | None = None,
+    settings: HipTrainSettings | None = None,
+    reading: ReadSettings | None = None,
+    study: StudySettings | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Register a labelled cohort to one of its scans, and train and validate the score.
+
+    Run again into the same folder, it registers only the rows that are new or changed.
+    """
+    settings, reading = settings or HipTrainSettings(), reading or ReadSettings()
+    table = read_cohort(
+        cohort, optional_files=FILES, labelled=True, classes=settings.classes, covariates=settings.covariates
+    )
+    check_trainable(table.scans, table.classes, settings)
+    shared = {"phantom": Path(phantom)} if phantom else {}
+    scans = [replace(scan, files=shared | dict(scan.files)) for scan in table.scans]
+    measuring = HipSettings(**{field.name: getattr(settings, field.name) for field in describe(HipSettings)})
+    with Run("hip train", [*table.sources, *shared.values()], [settings, reading], study, progress) as run:
+        progress(0, "Finding the reference")
+        chosen, reference = _choose_reference(scans, settings, measuring, reading)
+        # Labels, combiners and folds change no registration.
+        key = [
+            measuring.as_dict(),
+            reading.as_dict(),
+            settings.seed,
+            settings.library_voxel,
+            digest(reference.affine, reference.landmarks),
+        ]
+        work = partial(_register, reference=reference, settings=measuring, reading=reading, seed=settings.seed)
+        finished = run.each(work, scans, progress=portion(progress, 0.02, 0.7), key=key)
+        _require_enough(finished, table.classes, settings)
+        return _finish(run, finished, table.classes, reference, chosen, settings)
+
+
+def _finish(
+    run: Run,
+    finished: Sequence[Finished],
+    classes: Sequence[str],
+    reference: Reference,
+    chosen: Scan,
+    settings: HipTrainSettings,
+) -> Results:
+    done = [item for item in finished if not item.error]
+    library = _library(reference, done)
+    comparison = compare(library.values, None, library.unit, portion(run.progress, 0.7, 0.8))
+    features = _features(library, done, comparison.values)
+    training = _train(features, done, classes, library, settings, portion(run.progress, 0.8, 0.9))
+
+    labels = np.array([classes.index(item.scan.fields["label"]) for item in done])
+    # Like the score, the maps set the highest class against the lowest.
+    rows = np.flatnonzero(np.isin(labels, [0, len(classes) - 1]))
+    is_case, testing = labels[rows] > 0, portion(run.progress, 0.9, 0.95)
+    maps = group_maps(library, rows, is_case, settings.map_permutations, settings.map_focal, settings.seed, testing)
+    files = map_files(maps, reference)
+    files |= {f"pairwise_{name}.csv": _matrix(done, comparison.values[:, i]) for i, name in enumerate(MEASURES)}
+    sections = [map_section(library, maps, settings.map_focal)]
+    summary = {"reference": chosen.title, "unit": library.unit, "scv_floored": comparison.floored, **map_summary(maps)}
+    if settings.apparent:
+        apparent = apparent_figures(features[rows], is_case.astype(int), library.person[rows], settings.seed)
+        files["apparent.csv"] = summary["apparent"] = apparent
+        sections.append(apparent_section(apparent))
+    quality = [column for column in ALIGN_COLUMNS if column.name in ("dice", "correlation")]
+    return finish_training(
+        run,
+        "Hip similarity model",
+        training,
+        sections=[*sections, *contact_sheet(done, quality)],
+        notes=[PATIENT_DATA, *(note.text for note in note_blocks(done))],
+        summary=summary,
+        files=files,
+        columns=[*INDEX_COLUMNS, *(replace(column, headline=False) for column in (*MEASURE_COLUMNS[:3], *quality))],
+        failures=failures_of(finished),
+    )
+
+
+def _choose_reference(
+    scans: Sequence[Scan], settings: HipTrainSettings, measuring: HipSettings, reading: ReadSettings
+) -> tuple[Scan, Reference]:
+    """The first whole femur in the table, so that adding rows never changes it. Labels play no part."""
+    candidates = [scan for scan in scans if settings.reference in (None, scan.subject)]
+    if not candidates:
+        raise InputError(f"The cohort has no subject {settings.reference} to be the reference.")
+    failures = []
+    for scan in candidates[:_MOST_REFERENCE_TRIES]:
+        try:
+            femur = only(measure_scan(scan, measuring, reading)[1]).femur
+        except InputError as error:
+            failures.append((scan.title, str(error)))
+            continue
+        if lower_end(femur) > femur.anatomy.base - 0.3 * femur.anatomy.radius:
+            return scan, Reference.of(femur, settings.library_voxel)
+        failures.append((scan.title, "Its femur ends within the lesser trochanter."))
+    raise InputError("No scan could serve as the reference. Name one with --reference.\n" + failure_list(failures))
+
+
+def _register(
+    scan: Scan, _progress: Progress, reference: Reference, settings: HipSettings, reading: ReadSettings, seed: int
+) -> Outcome:
+    image, hips = measure_scan(scan, settings, reading)
+    hip, fixed = only(hips), reference.femur
+    alignment = align_femur(hip.femur, fixed, scan.files.get("start"), RegistrationSettings(seed=seed))
+    if not alignment.passed:
+        raise InputError(outputs.failure(alignment))
+    return Outcome(
+        [{**hip.row, **outputs.alignment_row(alignment)}],
+        {"transform.tfm": transform_text(alignment.matrix)},
+        outputs.measure_notes(image, hips),
+        {"kvp": image.acquisition.get("kvp")},
+        {"values": reference.take(hip, alignment.matrix, hip.unit)},
+        pictures.overlay_pictures(hip.femur, fixed, alignment.matrix, 1, 220)[0],
+    )
+
+
+def _require_enough(finished: Sequence[Finished], classes: Sequence[str], settings: HipTrainSettings) -> None:
+    try:
+        check_trainable([item.scan for item in finished if not item.error], classes, settings)
+    except InputError as error:
+        raise InputError(f"{error} These scans were of no use:\n{failure_list(failures_of(finished))}") from None
+
+
+def _library(reference: Reference, done: Sequence[Finished]) -> Library:
+    units = {item.rows[0]["unit"]: item.scan.title for item in done}
+    if len(units) > 1:
+        examples = ", ".join(f"{title} is in {UNIT_NAMES[unit]}" for unit, title in units.items())
+        raise InputError(f"Units are never mixed in one library: {examples}. Calibrate all scans alike, or none.")
+    (unit,) = units
+    voltages = set() if unit.startswith("mg") else {item.details["kvp"] for item in done} - {None}
+    if len(voltages) > 1:
+        listed = " and ".join(f"{kvp:g}" for kvp in sorted(voltages))
+        raise InputError(f"The scans were taken at {listed} kVp, so their HU cannot be compared. Calibrate them.")
+    shape = (len(done), np.count_nonzero(reference.region))
+    # The values, their bins, and the model file's copy.
+    require_memory(7 * shape[0] * shape[1], "The library", "Raise --library-voxel")
+    values = np.empty(shape, np.int16)
+    for row, item in zip(values, done, strict=True):
+        row[:] = item.array("values")
+    person = np.unique([item.scan.subject for item in done], return_inverse=True)[1]
+    return Library(reference, values, person, unit, next(iter(voltages), None))
+
+
+def _features(library: Library, done: Sequence[Finished], measures: np.ndarray) -> np.ndarray:
+    same_person = library.person[:, None] == library.person
+    if twins := np.argwhere((measures[:, 0] == 0) & ~same_person).tolist():
+        first, second = (done[index].scan.title for index in twins[0])
+        raise InputError(f"{first} and {second} are the same scan, so each would be scored against itself. Remove one.")
+    traits = [traits_of(item.rows[0], library.unit) for item in done]
+    return feature_rows(traits, measures, same_person, np.arange(len(done)))
+
+
+def _train(
+    features: np.ndarray,
+    done: Sequence[Finished],
+    classes: Sequence[str],
+    library: Library,
+    settings: HipTrainSettings,
+    progress: Progress,
+) -> Training:
+    """Validate the chosen score beside all others, and give each row its out-of-fold indices and its measures."""
+    neck = "neck_bmd" if library.unit.startswith("mg") else "neck_hu"
+    scorers = {neck if method == "neck" else method: SimilarityScorer(method, settings.weighting) for method in METHODS}
+    scorer = scorers.pop(settings.combiner)
+    # The model keeps its settings, and must hold no name.
+    anonymous = replace(settings, reference=None)
+    scans = [item.scan for item in done]
+    training = train(
+        scorer, features, scans, classes, anonymous, rivals=scorers, extras={"library": library}, progress=progress
+    )
+
+    def completed(scored: Mapping[str, Any], item: Finished) -> dict[str, Any]:
+        row = dict(scored)
+        own = row.get("score_image", row["score"])
+        indices = {"neck_z": -row.pop(f"score_{neck}")} | {f"delta_{m}": -row.pop(f"score_{m}", own) for m in MEASURES}
+        return row | indices | dict(item.rows[0]) | {"notes": " ".join(item.notes)}
+
+    return replace(training, rows=[completed(*pair) for pair in zip(training.rows, done, strict=True)])
+
+
+def _matrix(done: Sequence[Finished], values: np.ndarray) -> list[dict[str, Any]]:
+    """Columns are numbered like the rows, since two scans may share a subject."""
+    return [
+        {"number": number, "subject": item.scan.title, **{str(n): value for n, value in enumerate(row, 1)}}
+        for number, (item, row) in enumerate(zip(done, values.round(6).tolist(), strict=True), 1)
+    ]
