@@ -151,6 +151,7 @@ def test_real_radiographs_of_every_kind(texture, shared, tmp_path):
         write_image(tmp_path / "mask.nrrd", image.with_voxels(mask))
         (found,) = texture("measure", path, "--region", tmp_path / "mask.nrrd").rows
         assert 2 < found["fd_mean"] < 3.1, path.name
+    assert "less a blank" in texture("measure", shared / "data/radiograph/knee.png", "--no-maps").rows[0]["notes"]
 
 
 def test_the_heel_radiographs_give_the_documented_auc(texture, shared):

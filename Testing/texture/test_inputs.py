@@ -214,6 +214,13 @@ def test_a_spine_that_faces_left_is_mirrored_and_its_maps_stay_in_place(texture,
     assert patch.voxels[0, 5, 9] == BONE.voxels[tuple(BONE.indices(patch.points([0, 5, 9])).round().astype(int))]
 
 
+def test_a_cohort_mirrors_the_rows_that_ask_for_it(texture, bone_file, tmp_path):
+    write_image(tmp_path / "left.nrrd", replace(BONE, voxels=BONE.voxels[..., ::-1]))
+    write_table(tmp_path / "cohort.csv", [{"image": "bone.nrrd", "mirror": 0}, {"image": "left.nrrd", "mirror": "Yes"}])
+    right, left = texture("measure", "--cohort", tmp_path / "cohort.csv", "--no-maps").rows
+    assert numbers(left) == numbers(right)
+
+
 @pytest.mark.parametrize("axis", range(3))
 def test_one_slice_of_a_volume(axis, in_box):
     slices = np.stack([picture(200, seed) for seed in (1, 7, 2)], axis)
@@ -228,6 +235,12 @@ def test_one_slice_of_a_volume(axis, in_box):
             measure(volume)
         with pytest.raises(InputError, match="no slice 3"):
             measure(volume, settings=TextureSettings(slice=3))
+
+
+def test_a_blank_background_is_left_out_of_a_whole_image():
+    framed = measure(replace(BONE, voxels=np.pad(BONE.voxels[0], ((40, 0), (0, 60)))))
+    assert framed.features == measure(BONE.crop(np.s_[:, 8:, :-8])).features
+    assert "less a blank 41%" in framed.patch.notes[0]
 
 
 def test_hounsfield_units_count_from_air():

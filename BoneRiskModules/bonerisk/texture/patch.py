@@ -22,6 +22,8 @@ _SAME_SIZE = 0.005
 _MOST_ENLARGEMENT = 2.0
 _MOST_SATURATED = 0.1
 _NOTABLY_SATURATED = 0.02
+_BLANK_WIDTH = 15
+_LEAST_EXPOSED = 0.25
 _BYTES_PER_PIXEL = 200
 
 
@@ -67,6 +69,11 @@ def cut_patch(image: Image, region: Region, where: RegionSettings, features: Fea
     require_memory(_BYTES_PER_PIXEL * within.size, "Analysing this region", "Draw a smaller one")
     grey, notes = _grey_values(cut, within)
     cut = cut.with_voxels(grey)
+    if region is None and count < mask.size:
+        notes.append(
+            f"No region was given, so the whole image was measured, less a blank {1 - count / mask.size:.0%} of it. "
+            "For the texture of bone, draw a region inside it."
+        )
 
     pixel_size, source = None, "none: in pixels"
     if where.in_pixels or not image.has_spacing:
@@ -110,8 +117,18 @@ def _plane_and_mask(image: Image, region: Region, chosen: int | None) -> tuple[I
     spacing = tuple(np.take(thin.spacing, columns))
     plane = replace(thin, voxels=thin.voxels.transpose(order), spacing=spacing, direction=thin.direction[:, columns])
     if region is None:
-        return plane, np.ones(plane.shape[1:], bool)
+        return plane, _exposed_part(plane.voxels[0])
     return plane, fill(region, plane) if isinstance(region, Outline) else region.take(index, axis) != 0
+
+
+def _exposed_part(grey: np.ndarray) -> np.ndarray:
+    """All of an image but for blank background. Ragged saturation is no background, and stays to be refused."""
+    clipped = (grey == grey.min()) | (grey == grey.max())
+    if clipped.mean() > _NOTABLY_SATURATED:
+        rest = ~ndimage.maximum_filter(ndimage.minimum_filter(clipped, _BLANK_WIDTH), 2 * _BLANK_WIDTH + 1)
+        if rest.mean() >= _LEAST_EXPOSED and clipped[rest].mean() <= _NOTABLY_SATURATED:
+            return rest
+    return np.ones(grey.shape, bool)
 
 
 def _slice_of(image: Image, region: Region, chosen: int | None) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from bonerisk.cohort import Scan
 from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.image import Image
 from bonerisk.io import ReadSettings, read_header, read_image
+from bonerisk.io.labels import meaning
 from bonerisk.progress import Progress
 from bonerisk.report.blocks import Gallery, Section
 from bonerisk.settings import describe
@@ -154,5 +155,5 @@ def _settings_of(scan: Scan, settings: Where) -> Where:
     """The settings, with what the scan's own row of the cohort says."""
     own: dict[str, Any] = {name: scan.fields[name] for name in ("slice", "mirror") if scan.fields.get(name)}
     if "mirror" in own:
-        own["mirror"] = {"1": True, "yes": True, "0": False, "no": False}.get(own["mirror"].casefold(), own["mirror"])
+        own["mirror"] = {"yes": True, "no": False}.get(meaning(own["mirror"]), own["mirror"])
     return replace(settings, **own)

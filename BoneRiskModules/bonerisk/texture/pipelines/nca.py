@@ -52,7 +52,7 @@ def hold_ballot(Z: np.ndarray, y: np.ndarray, groups: np.ndarray, rounds: int, s
     # A refit depends on its penalty alone, so rounds that agree share one.
     distinct, which = np.unique(chosen, return_inverse=True)
     everybody = _Neighbours(Z, y, groups)
-    refits = np.array([everybody.weights(penalties[index]) for index in distinct])
+    refits = np.array([everybody.weights(penalty) for penalty in penalties[distinct].tolist()])
     losses = _errors(refits, Z, y, Z, y, barred=groups[:, None] == groups)
     voters = refits[which[np.lexsort((-chosen, losses[which]))[: max(1, rounds // 2)]]]
     places = np.argsort(np.argsort(-voters, axis=1, kind="stable"), axis=1)
