@@ -41,14 +41,13 @@ def progress_bar() -> Iterator[Progress]:
 def show_results(results: "Results") -> int:
     """Print the headline figures and where the report is, and return the exit status."""
     from bonerisk.report.blocks import shown
-    from bonerisk.study.overview import failure_list
+    from bonerisk.study.overview import failure_list, row_part
 
     headlines = [column for column in results.columns if column.headline]
     for row in results.rows if len(results.rows) <= _MOST_ROWS else ():
         figures = [f"{c.label} {shown(row[c.name])} {c.unit}".strip() for c in headlines if row.get(c.name) is not None]
         if figures:
-            name = " ".join(str(row[key]) for key in ("subject", "side", "level", "method") if row.get(key))
-            typer.echo(f"{name}: {', '.join(figures)}")
+            typer.echo(f"{row.get('subject', '')} {row_part(row)}".strip() + f": {', '.join(figures)}")
     for line in filter(None, [results.summary.get("headline"), *results.summary.get("notes", ())]):
         typer.echo(line)
     typer.echo(f"Report: {results.folder / 'report.html'}")

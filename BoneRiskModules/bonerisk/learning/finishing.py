@@ -11,11 +11,13 @@ from bonerisk.learning.rows import COLUMNS
 from bonerisk.learning.scoring import Scoring
 from bonerisk.learning.sections import headline, imputation_notes, performance_sections, placement_chart
 from bonerisk.learning.training import Training
-from bonerisk.report.blocks import Column, Note, Section, Table, Text, Tile, Tiles
+from bonerisk.report.blocks import Column, Note, Section, Table, Text
 from bonerisk.stats.roc import roc_curve
 from bonerisk.study.outcome import Content
-from bonerisk.study.overview import IDENTITY
+from bonerisk.study.overview import IDENTITY, headline_blocks
 from bonerisk.study.run import Results, Run
+
+_MOST_HEADLINED = 8
 
 
 def finish_training(
@@ -74,16 +76,7 @@ def finish_scoring(
     """Write classes.csv and, for a labelled cohort, roc.csv beside the standard files. See `finish_training`."""
     model, scored, figures = scoring.model, scoring.rows, scoring.performance
     notes = [*notes, *_flag_notes(scored), *imputation_notes(scoring.missing_covariates)]
-    tiles = [
-        Tiles(
-            [
-                Tile(c.label, row[c.name], row.get("side", ""))
-                for c in (*COLUMNS, *columns)
-                if c.headline and c.name in row
-            ]
-        )
-        for row in (scored if len(scored) <= 2 else ())
-    ]
+    tiles = headline_blocks(scored, [*COLUMNS, *columns]) if len(scored) <= _MOST_HEADLINED else []
     about = Text(f"The model in its own training cohort: {headline(model.performance)}")
     page = [
         Section("Scores", [*tiles, *map(Note, notes), placement_chart(model, [row["score"] for row in scored]), about])
@@ -109,7 +102,7 @@ def finish_scoring(
     return run.finish(
         title,
         rows,
-        [*page, *sections, _table(rows, columns, folded=len(rows) == 1)],
+        [*page, *sections, _table(rows, columns, folded=bool(tiles))],
         columns=[*COLUMNS, *columns],
         summary=own_summary | dict(summary or {}),
         files=own_files | dict(files or {}),

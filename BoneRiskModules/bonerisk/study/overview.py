@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from bonerisk import __version__
-from bonerisk.io.records import Row, column_names
-from bonerisk.report.blocks import Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles, shown
+from bonerisk.cohort import IDENTIFYING_COLUMNS
+from bonerisk.io.records import Row, column_names, plain
+from bonerisk.report.blocks import Block, Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles, shown
 from bonerisk.report.charts import chart
 from bonerisk.study.outcome import Finished
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "scikit-image", "SimpleITK")
-IDENTITY = [Column(name, name.capitalize()) for name in ("subject", "side", "visit", "reader", "level", "label")]
+IDENTITY = [Column(name, name.capitalize()) for name in ("subject", *IDENTIFYING_COLUMNS, "label")]
 # The usual limit for a deviation from the median, in robust standard deviations.
 _OUTLYING = 3.5
 _MOST_NOTES = 20
@@ -41,13 +42,7 @@ def result_rows(item: Finished) -> list[Row]:
 def scan_sections(item: Finished, columns: Sequence[Column]) -> list[Section]:
     """The report on a scan that was analysed alone: headline figures, its own sections, then every figure."""
     rows = result_rows(item)
-    tiles = [
-        Tiles(
-            [Tile(" ".join([c.label, row.get("side") or ""]), row[c.name], c.unit) for c in _headlines([row], columns)]
-        )
-        for row in rows
-    ]
-    headings = ["Value"] if len(rows) == 1 else [_row_name(row, number) for number, row in enumerate(rows, 1)]
+    headings = ["Value"] if len(rows) == 1 else [row_part(row) or f"Row {n}" for n, row in enumerate(rows, 1)]
     measures = [
         {"Measure": column.label}
         | {heading: shown(row.get(column.name)) for heading, row in zip(headings, rows, strict=True)}
@@ -56,10 +51,29 @@ def scan_sections(item: Finished, columns: Sequence[Column]) -> list[Section]:
         if any(column.name in row for row in rows)
     ]
     return [
-        Section("Result", [*tiles[:2], *map(Note, item.notes)]),
+        Section("Result", [*headline_blocks(rows, columns), *map(Note, item.notes)]),
         *item.sections,
         Section("All measures", [Table(measures)]),
     ]
+
+
+def headline_blocks(rows: Sequence[Row], columns: Sequence[Column]) -> list[Block]:
+    """The headline figures of a few rows: tiles for one or two, such as a pair of hips, and otherwise a table."""
+    headlines = [column for column in columns if column.headline and any(column.name in row for row in rows)]
+    if len(rows) > 2:
+        return [Table(rows, [*IDENTITY, Column("method", "Method"), *headlines])]
+    blocks: list[Block] = []
+    for row in rows:
+        blocks += [Text(f"{row['subject']} {row_part(row)}")] if len(rows) > 1 else []
+        blocks.append(
+            Tiles([Tile(c.label, row[c.name], c.unit) for c in headlines if plain(row.get(c.name)) is not None])
+        )
+    return blocks
+
+
+def row_part(row: Row) -> str:
+    """What tells a row from its subject's others."""
+    return " ".join(str(row[name]) for name in (*IDENTIFYING_COLUMNS, "method") if row.get(name))
 
 
 def cohort_sections(finished: Sequence[Finished], rows: Sequence[Row], columns: Sequence[Column]) -> list[Section]:
@@ -163,10 +177,6 @@ def _numbers(rows: Sequence[Row], column: Column) -> np.ndarray:
 
 def _headlines(rows: Sequence[Row], columns: Sequence[Column]) -> list[Column]:
     return [column for column in columns if column.headline and _numbers(rows, column).size]
-
-
-def _row_name(row: Row, number: int) -> str:
-    return " ".join(str(row[name]) for name in ("side", "level", "method") if row.get(name)) or f"Row {number}"
 
 
 def _histogram(values: np.ndarray, column: Column, axes: Any) -> None:

@@ -272,7 +272,16 @@ def _lost(scan: Scan) -> Finished:
 
 
 def failures_of(finished: Sequence[Finished]) -> list[tuple[str, str]]:
-    return [(item.scan.title, item.error) for item in finished if item.error]
+    """What has no result, and why: whole scans, and single rows with an `error` cell."""
+    failures = []
+    for item in finished:
+        failures += [(item.scan.title, item.error)] if item.error else []
+        failures += [
+            (f"{item.scan.subject} {overview.row_part(row)}".strip(), row["error"])
+            for row in item.rows
+            if row.get("error")
+        ]
+    return failures
 
 
 def _stamp(path: Path) -> list[tuple[Path, int, int]]:
