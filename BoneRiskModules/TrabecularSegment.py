@@ -3,10 +3,17 @@
 from typing import Any
 
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
+from BoneRiskLib.scanco import ScancoFileReader as TrabecularSegmentFileReader
 from BoneRiskLib.trabecular.logic import TrabecularSegmentLogic
 from BoneRiskLib.trabecular.widget import TrabecularSegmentWidget
 
-__all__ = ["TrabecularSegment", "TrabecularSegmentLogic", "TrabecularSegmentTest", "TrabecularSegmentWidget"]
+__all__ = [
+    "TrabecularSegment",
+    "TrabecularSegmentFileReader",
+    "TrabecularSegmentLogic",
+    "TrabecularSegmentTest",
+    "TrabecularSegmentWidget",
+]
 
 
 class TrabecularSegment(AnalysisModule):

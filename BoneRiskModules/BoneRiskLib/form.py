@@ -19,6 +19,8 @@ from BoneRiskLib.scene import Node
 
 # As in the .ui files, so that all rows line up.
 _LABEL_WIDTH = 120
+# These describe one input. Carried over to another task or another scan, they would give wrong figures unnoticed.
+_OF_ONE_INPUT = ("spacing", "reference_spacing", "unit", "series", "segment", "values")
 _SEGMENT_EVENTS = ("SegmentAdded", "SegmentRemoved", "SegmentModified")
 
 
@@ -31,7 +33,7 @@ class Task:
     title, method
         Its entry in the task list, and the logic's method. Scenes store the method's name.
     inputs
-        The widgets that it shows. Those that hold a value are passed to the method under their own names.
+        The widgets that it shows, the main input first. The method gets their values under their names.
     required
         For each input that must not be empty, what to tell the user.
     records, main, hidden
@@ -82,7 +84,7 @@ class Form(slicer.util.VTKObservationMixin):
             ui.task.addItem(task.title, task.method)
         self._chooser = Choice("task", ui.task)
         self._inputs = {name: self._inputControl(name) for task in tasks for name in task.inputs}
-        self._settings: dict[tuple[Setting, bool], Control] = {}
+        self._settings: dict[tuple[Setting, bool, str], Control] = {}
         for task in tasks:
             for setting in sorted(
                 task.settings(), key=lambda s: ([*task.main, s.name].index(s.name), s.name == "seed")
@@ -130,9 +132,15 @@ class Form(slicer.util.VTKObservationMixin):
 
     def inOwnWords(self, message: str) -> str:
         """A message of the command line, with the form's labels in place of its options."""
-        labels = {"--" + name.replace("_", "-"): c.label.text for name, c in self._taskControls().items() if c.label}
-        message = re.sub(r" \(--[\w-]+\)", "", message)
-        return re.sub(r"--[\w-]+", lambda m: f"“{labels[m[0]].rstrip(':')}”" if m[0] in labels else m[0], message)
+        controls = {setting.name: control for (setting, _, _), control in self._settings.items()} | self._taskControls()
+
+        def label(option: re.Match) -> str:
+            control = controls.get(option[1].replace("-", "_"))
+            if not (control and control.label):
+                return option[0]
+            return f"“{control.label.text.rstrip(':')}”" + " " * len(option[2])
+
+        return re.sub(r"(?<![\w-])--([\w-]+)(=?)", label, re.sub(r" \(--[\w-]+\)", "", message))
 
     def load(self, *_: Any) -> None:
         """Show what the parameter node holds, and the defaults for the rest."""
@@ -169,7 +177,7 @@ class Form(slicer.util.VTKObservationMixin):
         for control in self._settings.values():
             control.setVisible(control in shown)
         for section, main in ((self._ui.settingsSection, True), (self._ui.advancedSection, False)):
-            section.visible = any(c in shown for (_, isMain), c in self._settings.items() if isMain == main)
+            section.visible = any(c in shown for (_, isMain, _), c in self._settings.items() if isMain == main)
         self._changed()
 
     def _inputControl(self, name: str) -> Any:
@@ -177,7 +185,7 @@ class Form(slicer.util.VTKObservationMixin):
         return SegmentChoice(name, widget, label) if name in self._segmentsOf else controlOf(name, widget, label)
 
     def _addSetting(self, task: Task, setting: Setting) -> None:
-        key = setting, setting.name in task.main
+        key = _slotOf(task, setting)
         if key in self._settings:
             return
         widget, label = widgetFor(setting), qt.QLabel(f"{setting.label}:")
@@ -189,7 +197,7 @@ class Form(slicer.util.VTKObservationMixin):
         grid.addWidget(widget, row, 1)
         grid.setColumnMinimumWidth(0, _LABEL_WIDTH)
         grid.setColumnStretch(1, 1)
-        taken = any(control.name == setting.name for control in self._controls())
+        taken = key[2] or any(control.name == setting.name for control in self._controls())
         control = controlOf(f"{task.method}.{setting.name}" if taken else setting.name, widget, label)
         assert control
         self._settings[key] = control
@@ -200,9 +208,7 @@ class Form(slicer.util.VTKObservationMixin):
     def _taskControls(self) -> dict[str, Control]:
         task = self.task
         inputs = {name: self._inputs[name] for name in task.inputs if self._inputs[name]}
-        return inputs | {
-            setting.name: self._settings[setting, setting.name in task.main] for setting in task.settings()
-        }
+        return inputs | {setting.name: self._settings[_slotOf(task, setting)] for setting in task.settings()}
 
     def _pause(self, *_: Any) -> None:
         self._paused = True
@@ -212,12 +218,24 @@ class Form(slicer.util.VTKObservationMixin):
             self.load()
 
     def _onEdit(self, control: Control) -> None:
-        if not self._paused:
-            self._store([control])
-            self.refresh()
+        if self._paused:
+            return
+        self._store([control])
+        for task in self._tasks:
+            for setting in task.settings():
+                owner = "reference" if setting.name == "reference_spacing" else next(iter(task.inputs), "")
+                if setting.name in _OF_ONE_INPUT and control is self._inputs.get(owner):
+                    outdated = self._settings[_slotOf(task, setting)]
+                    outdated.setText(outdated.default)
+        self.refresh()
 
     def _store(self, controls: Sequence[Control]) -> None:
         self._paused = True
         for control in controls:
             control.save(self._parameterNode())
         self._paused = False
+
+
+def _slotOf(task: Task, setting: Setting) -> tuple[Setting, bool, str]:
+    """Tasks share the control of a setting if this is the same."""
+    return setting, setting.name in task.main, task.method if setting.name in _OF_ONE_INPUT else ""

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -20,7 +21,7 @@ from BoneRiskLib.child import Child, ChildError
 
 REQUIREMENTS = Path(__file__).parents[1] / "Resources" / "requirements.txt"
 _HOUR = 3600
-_STEPS = ("Collecting", "Downloading", "Installing")
+_STEP = re.compile(r"(Collecting|Downloading) \w+|Installing collected packages")
 
 
 def requirements() -> list[Requirement]:
@@ -93,9 +94,9 @@ def _runPip(target: Path, scratch: str, progress: Progress) -> Iterator[None]:
             status = pip.exitStatus
             for line in map(str.strip, pip.log.newLines()):
                 said.append(line)
-                if line.startswith(_STEPS):
+                if step := _STEP.match(line):
                     steps += 1
-                    progress(steps / (steps + 30), " ".join(line.split()[:2]).rstrip(":").partition(">")[0])
+                    progress(steps / (steps + 30), step[0])
             if status is not None:
                 break
             yield

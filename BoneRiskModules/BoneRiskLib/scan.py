@@ -43,7 +43,7 @@ class ScanFile:
             self.image = replace(self.image, spacing=tuple(np.broadcast_to(spacing, 3)), has_spacing=True)
         elif not self.image.has_spacing:
             self.image = replace(self.image, spacing=(1, 1, 1))
-        self._toWorld = self._shown.affine @ np.linalg.inv(self.image.affine)
+        self.toWorld = self._shown.affine @ np.linalg.inv(self.image.affine)
         self.path = job.newPath(fileName(volumeNode, ".nrrd"))
         write_image(self.path, self.image, compress=False)
 
@@ -86,4 +86,4 @@ class ScanFile:
 
     def placed(self, image: Image) -> Image:
         """An image that lies on the file, moved to lie on the node."""
-        return withAffine(image, self._toWorld @ image.affine)
+        return withAffine(image, self.toWorld @ image.affine)

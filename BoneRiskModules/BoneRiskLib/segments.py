@@ -41,7 +41,7 @@ def showIn3D(segmentationNode: Node) -> None:
     # Surface nets smooth as they go, several times faster than the default method.
     segmentationNode.GetSegmentation().SetConversionParameter("Conversion method", "1")
     segmentationNode.GetSegmentation().SetConversionParameter("SurfaceNets smoothing", "1")
-    segmentationNode.GetSegmentation().SetConversionParameter("Smoothing factor", "0.2")
+    segmentationNode.GetSegmentation().SetConversionParameter("Smoothing factor", "0.4")
     segmentationNode.CreateClosedSurfaceRepresentation()
     layouts = slicer.app.layoutManager()
     if layouts and layouts.threeDViewCount:
@@ -118,7 +118,9 @@ def _labelMask(node: Node, like: Image, segment: str | int | None) -> np.ndarray
     if segment is None:
         inside = labels != 0
         if inside.any() and np.ptp(labels[inside]):
-            raise InputError(f"{node.GetName()} holds several labels. Convert it to a segmentation, and choose one.")
+            raise InputError(
+                f"{node.GetName()} is no mask: it holds several values. Make a segment of the part to use."
+            )
     elif str(segment).isdigit():
         inside = labels == int(segment)
     else:

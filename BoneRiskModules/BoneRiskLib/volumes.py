@@ -117,6 +117,7 @@ def addMap(image: Image, name: str, legend: str, diverging: bool = False) -> Nod
     colorLegend.SetTitleText(legend)
     colorLegend.SetLabelFormat("%.4g")
     colorLegend.GetLabelTextProperty().SetFontFamilyToArial()
+    colorLegend.SetSize(0.1, 0.4)
     return node
 
 

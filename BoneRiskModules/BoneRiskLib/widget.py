@@ -12,19 +12,18 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from bonerisk.errors import BoneRiskError, Cancelled, reason
-from bonerisk.report.blocks import shown
 from bonerisk.study.settings import StudySettings
 from BoneRiskLib import worker
 from BoneRiskLib.controls import Choice
 from BoneRiskLib.form import Form, Task
 from BoneRiskLib.job import POLL_MILLISECONDS, Job
 from BoneRiskLib.logic import AnalysisLogic, Result
+from BoneRiskLib.overview import overview
 from BoneRiskLib.scene import Node, isNode, openReport
 from BoneRiskLib.volumes import mapTitle, showVolumes
 
 _MOST_ROWS = 4
 _MOST_LISTED = 3000
-_MOST_NOTES = 5
 
 
 def cohortTask(title: str, method: str, *, inputs: Sequence[str] = (), **task: Any) -> Task:
@@ -74,7 +73,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         self.form.load()
 
     def enter(self) -> None:
-        worker.warmUp()
+        worker.warmUp(self.logic.analysis)
         self._update()
 
     def cleanup(self) -> None:
@@ -174,7 +173,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         self.ui.statusLabel.text = message
 
     def _onResult(self, task: Task, result: Result) -> None:
-        if result.segmentationNode:
+        if result.segmentationNode or result.volumeNode != self._stored("resultVolume"):
             # The last run's segments would cover the new ones.
             earlier: list[Node] = [self._stored("resultSegments"), *(self.result.nodes.values() if self.result else ())]
             for node in earlier:
@@ -193,7 +192,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
             parameters.RemoveNodeReferenceIDs("resultMaps")
             for node in result.maps.values():
                 parameters.AddNodeReferenceID("resultMaps", node.GetID())
-            parameters.SetParameter("resultText", self.inOwnWords(_overview(result)))
+            parameters.SetParameter("resultText", self.inOwnWords(overview(result)))
             parameters.SetParameter("resultFolder", str(result.folder or ""))
             if task.appends:
                 parameters.SetNodeReferenceID(task.tableRole, result.tableNode.GetID())
@@ -245,26 +244,3 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
 
     def _openFolder(self) -> None:
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self.logic.getParameterNode().GetParameter("resultFolder")))
-
-
-def _overview(result: Result) -> str:
-    """The headline, the main figures of a few rows, and what the user must not miss, as rich text."""
-    escape, rows, parts = html.escape, result.rows, []
-    if headline := result.summary.get("headline"):
-        parts.append(f"<p><b>{escape(headline)}</b></p>")
-    if len(rows) <= _MOST_ROWS:
-        key = next((k for k in ("side", "level", "method", "subject") if len({row.get(k) for row in rows}) > 1), None)
-        lines = [["", *(escape(str(row.get(key) or "")) for row in rows)]] if key else []
-        lines += [
-            [escape(column.heading), *(f"<b>{escape(shown(row.get(column.name)))}</b>" for row in rows)]
-            for column in result.columns
-            if column.headline and any(row.get(column.name) is not None for row in rows)
-        ]
-        cells = "".join("<tr>" + "".join(f"<td>{cell}&nbsp;&nbsp;</td>" for cell in line) + "</tr>" for line in lines)
-        parts.append(f"<table>{cells}</table>" if lines else "")
-    notes = [*result.summary.get("notes", ())]
-    if result.failures:
-        notes.insert(0, f"{len(result.failures):,} could not be analysed. The table's error column says why.")
-    if result.modelPath:
-        notes.append(f"The model is saved as {result.modelPath}.")
-    return "".join([*parts, *(f"<p>{escape(note)}</p>" for note in notes[:_MOST_NOTES])])

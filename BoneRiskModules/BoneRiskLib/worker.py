@@ -16,10 +16,12 @@ _START = "import sys; sys.path[:1] = sys.argv[2:]; from bonerisk.cli.worker impo
 _idle: list[Child] = []
 
 
-def warmUp() -> None:
+def warmUp(analysis: str) -> None:
     """Have a worker do its imports while the user fills in the form."""
     if not _idle and packages.areInstalled():
         _idle.append(_start())
+    for worker in _idle:
+        worker.send(json.dumps({"prepare": analysis}))
 
 
 def stopIdle() -> None:

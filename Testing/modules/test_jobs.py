@@ -44,7 +44,7 @@ def widget(host):
 def busy(host, widget):
     """The form in the middle of a job whose process is held still, with the state before it."""
     before = state()
-    worker.warmUp()
+    worker.warmUp("trabecular")
     (process,) = workers()
     process.suspend()
     widget.result = None
@@ -103,7 +103,7 @@ def test_a_failure_while_loading_results_removes_those_already_loaded(host, widg
 
 
 def test_a_worker_that_died_while_idle_is_replaced(host, widget):
-    worker.warmUp()
+    worker.warmUp("trabecular")
     (process,) = workers()
     process.kill()
     host.wait(lambda: worker._idle[0].exitStatus is not None)

@@ -7,10 +7,13 @@ import pytest
 import slicer
 
 from bonerisk.errors import InputError
+from bonerisk.image import Image
 from bonerisk.io import read_image, write_image
 from bonerisk.trabecular import synthetic
+from bonerisk.trabecular.clinical import Protocol, simulate
+from bonerisk.trabecular.wholebone.synthetic import long_bone
 from BoneRiskLib import tables
-from BoneRiskLib.scene import addTransform
+from BoneRiskLib.scene import addTransform, matrixOf
 from BoneRiskLib.segments import gridOf, maskOf
 from BoneRiskLib.volumes import addVolume, imageOf
 
@@ -114,6 +117,10 @@ def test_an_unknown_voxel_size_is_asked_for_and_then_used(host, widget, cube):
     assert [result.rows[0][name] for name in FIGURES] == figures(expected)
     assert [again.rows[0][name] for name in FIGURES] == figures(expected)
     np.testing.assert_allclose(gridOf(result.segmentationNode).affine, imageOf(node).affine, atol=1e-6)
+    widget.form.setValues(task="measureCohort")
+    assert widget.form.value("spacing") is None
+    widget.form.setValues(task="measure", volumeNode=slicer.util.getNode("cube"))
+    assert widget.keywords()["spacing"] is None
 
 
 @pytest.mark.parametrize(
@@ -167,3 +174,55 @@ def test_a_cohort_runs_from_a_file_or_a_table_node_and_a_bad_scan_is_a_row(host,
     from_node = widget.logic.measureCohort(slicer.util.loadTable(folder / "cohort.csv"), jobs=1)
     assert from_node.rows[0]["bv_tv"] == good["bv_tv"]
     assert from_node.folder.is_relative_to(slicer.app.defaultScenePath)
+
+
+def test_a_simulated_scan_is_compared_with_its_micro_ct(host, widget):
+    bone = synthetic.trabeculae([72] * 3, 16, 0.2, seed=2)
+    reference = addVolume(Image(bone.view(np.uint8), (0.06,) * 3), "micro")
+    made = host.apply(widget, task="simulate", reference=reference, turn=True, voxel_size=0.12, slice_thickness=0)
+    assert widget.form.value("volumeNode") == made.volumeNode
+    assert "bonerisk" not in widget.ui.resultLabel.text
+    result = host.apply(widget, task="compare", method="otsu")
+    assert [row["method"] for row in result.rows] == ["otsu", "reference"]
+    points = np.c_[imageOf(reference).points([(10, 10, 10), (60, 60, 60)]), [1, 1]].T
+    np.testing.assert_allclose(
+        matrixOf(result.transformNode) @ points, matrixOf(made.transformNode) @ points, atol=0.06
+    )
+    reference.SetAndObserveTransformNodeID(result.transformNode.GetID())
+    grid = gridOf(result.nodes["reference"])
+    shown, true = maskOf(result.nodes["reference"], grid), maskOf(reference, grid)
+    assert (shown & true).sum() > 0.9 * shown.sum()
+    again = widget.logic.measureSegment(result.segmentationNode)
+    assert again.rows[0]["bv_tv"] == pytest.approx(result.rows[0]["bv_tv"])
+
+
+def test_a_whole_bones_compartments_are_edited_and_measured_again(host, widget):
+    image, _labels = long_bone(radius=3.5, length=3, voxel_size=0.09)
+    addVolume(image, "radius")
+    first = host.apply(widget)
+    compartments = first.nodes["compartments"]
+    assert "--region" not in widget.ui.resultLabel.text
+    cortex = edit(compartments, "Cortex", lambda voxels: voxels[:10].fill(0))
+    inner = edit(compartments, "Trabecular compartment", lambda voxels: voxels[:5].fill(0))
+    (row,) = host.apply(widget, region=compartments).rows
+    assert widget.ui.segment.currentText == "Trabecular compartment"
+    assert row["tv_mm3"] == pytest.approx(inner.sum() * image.voxel_volume)
+    assert row["ct_v_mm3"] == pytest.approx(cortex.sum() * image.voxel_volume)
+    assert host.apply(widget, region=None, wholeBox=True).rows[0]["tv_mm3"] > 1.5 * first.rows[0]["tt_v_mm3"]
+
+
+def test_a_cohort_of_pairs_gives_a_correction_for_new_scans(host, widget, tmp_path):
+    lines = ["subject,image,reference"]
+    for seed, bv_tv in enumerate((0.1, 0.15, 0.2, 0.25, 0.3)):
+        bone = Image(synthetic.trabeculae([48] * 3, 14, bv_tv, seed=seed).view(np.uint8), (0.06,) * 3)
+        scan = simulate(bone, Protocol(blur_fwhm=0.25, voxel_size=0.12, slice_thickness=0, noise=10)).scan
+        write_image(tmp_path / f"micro{seed}.nrrd", bone)
+        write_image(tmp_path / f"scan{seed}.nrrd", scan)
+        lines.append(f"{seed},scan{seed}.nrrd,micro{seed}.nrrd")
+    (tmp_path / "pairs.csv").write_text("\n".join(lines))
+    pairs = host.apply(widget, task="compareCohort", cohort=tmp_path / "pairs.csv", method="otsu", jobs=1)
+    assert pairs.nodes["agreement"].GetNumberOfRows() > 0
+    (row,) = host.apply(widget, task="correct", volumeNode=addVolume(scan, "scan")).rows
+    assert abs(row["corrected_bv_tv"] - bone.voxels.mean()) < abs(row["bv_tv"] - bone.voxels.mean())
+    rows = host.apply(widget, task="correctCohort", out=tmp_path / "corrected").rows
+    assert rows[-1]["corrected_bv_tv"] == pytest.approx(row["corrected_bv_tv"])

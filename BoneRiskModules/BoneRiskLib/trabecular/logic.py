@@ -1,6 +1,7 @@
 """The `bonerisk trabecular` commands, on nodes."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,20 @@ from bonerisk.grid import bounding_box
 from bonerisk.image import Segment, Segmentation
 from bonerisk.io import read_header
 from bonerisk.io.settings import ReadSettings
+from bonerisk.io.transforms import read_transform
+from bonerisk.trabecular.clinical.settings import CorrectSettings, Protocol, ReferenceSettings
 from bonerisk.trabecular.settings import TrabecularSettings
 from BoneRiskLib.job import Job, Output, Steps, blocking
 from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
 from BoneRiskLib.scan import ScanFile, loadImage
-from BoneRiskLib.scene import Node, isNode
+from BoneRiskLib.scene import Node, addTransform, isNode
 from BoneRiskLib.segments import addSegmentation, gridOf, maskOf, segmentNames
+from BoneRiskLib.tables import addTable
 from BoneRiskLib.volumes import addVolume
 
+MEASURING = (TrabecularSettings, ReadSettings)
+COMPARING = (TrabecularSettings, ReferenceSettings, ReadSettings)
+CORRECTING = (CorrectSettings, ReadSettings)
 _MAPS = {"thickness": "Tb.Th (mm)", "separation": "Tb.Sp (mm)", "bv_tv": "BV/TV", "anisotropy": "Anisotropy"}
 _TRABECULAR, _CORTEX = "Trabecular compartment", "Cortex"
 # A result's bone remembers how it was measured: in this attribute, and in a reference of this name to the region.
@@ -43,20 +50,8 @@ class TrabecularSegmentLogic(AnalysisLogic):
         """Segment the bone and measure it. `region` is an ROI box, a segmentation, a label map, "auto" or "all"."""
         if isNode(volumeNode, "vtkMRMLSegmentationNode"):
             return (yield from job.call(self.measureSegment, volumeNode, None, region, segment, tableNode, **keywords))
-        settings, reading = records(keywords, TrabecularSettings, ReadSettings)
-        scan = ScanFile(job, volumeNode, reading.spacing)
-        where = _regionOptions(scan, region, segment)
-        output = yield from job.run("trabecular", "measure", scan.path, *where, settings=[settings, reading])
-        nodes = _addCompartments(scan, output, region)
-        bone = scan.addSegmentation(output.folder / "bone.seg.nrrd", "bone")
-        if isNode(region):
-            nodes["region"] = _addCopyOfRegion(scan, Path(where[1]))
-        own = nodes.get("compartments") or nodes.get("region")
-        spacing = read_header(output.folder / "bone.seg.nrrd").spacing if reading.spacing else None
-        bone.SetAttribute(_MEASURED, json.dumps({"inRegion": bool(own), "spacing": spacing}))
-        bone.SetNodeReferenceID(_MEASURED, own.GetID() if own else None)
-        maps, title = _addMaps(scan, output), str(output.rows[0]["method"])
-        return self.result(job, output, title, volumeNode, tableNode, segmentationNode=bone, maps=maps, nodes=nodes)
+        settings = records(keywords, *MEASURING)
+        return (yield from self._segment(job, ["measure"], settings, volumeNode, region, segment, tableNode))
 
     @blocking
     def measureSegment(
@@ -77,7 +72,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
             if not region:
                 raise InputError(f"The region that {bone.GetName()} was measured in is gone. Choose a region.")
         keywords |= {"method": "binary", "spacing": keywords.get("spacing") or earlier.get("spacing")}
-        settings, reading = records(keywords, TrabecularSettings, ReadSettings)
+        settings, reading = records(keywords, *MEASURING)
         scan = ScanFile(job, bone, reading.spacing, grid.with_voxels(maskOf(bone, grid, boneSegment)))
         # The bone's segment does not hold the cortex, so that is not measured again.
         where = _regionOptions(scan, region, segment, withCortex=False)
@@ -92,14 +87,112 @@ class TrabecularSegmentLogic(AnalysisLogic):
     def measureCohort(self, job: Job, cohort: Node | File, region: str | None = None, **keywords: Any) -> Steps[Result]:
         """Measure every scan of a cohort table, into the folder `out`."""
         arguments = ["--cohort", tableFile(job, cohort), *_regionOptions(None, region, None)]
-        output = yield from self.runCohort(job, "measure", arguments, [TrabecularSettings, ReadSettings], keywords)
+        output = yield from self.runCohort(job, "measure", arguments, MEASURING, keywords)
         return self.result(job, output, "Trabecular cohort")
 
+    @blocking
+    def compare(
+        self,
+        job: Job,
+        volumeNode: Node,
+        reference: Node,
+        region: Node | str | None = None,
+        segment: str | None = None,
+        **keywords: Any,
+    ) -> Steps[Result]:
+        """Judge each method on a clinical scan against its micro-CT. The transform moves the micro-CT onto the scan."""
+        settings, ofReference, reading = records(keywords, *COMPARING)
+        scan, truth = (
+            ScanFile(job, volumeNode, reading.spacing),
+            ScanFile(job, reference, ofReference.reference_spacing),
+        )
+        arguments = [scan.path, truth.path, *_regionOptions(scan, region, segment)]
+        output = yield from job.run("trabecular", "compare", *arguments, settings=[settings, ofReference, reading])
+        motion = scan.toWorld @ read_transform(output.folder / "transform.tfm") @ np.linalg.inv(truth.toWorld)
+        transform = addTransform(motion, truth.named(f"to {volumeNode.GetName()}"))
+        dice = {row["method"]: row.get("dice") or 0 for row in output.rows if row["method"] != "reference"}
+        best, nodes = max(dice, key=dice.__getitem__), {}
+        for name in (*dice, "reference", "region"):
+            nodes[name] = scan.addSegmentation(output.folder / f"{name}.seg.nrrd", name)
+            nodes[name].SetDisplayVisibility(name in (best, "reference"))
+        for name in dice:
+            _remember(nodes[name], output.folder / f"{name}.seg.nrrd", nodes["region"], reading)
+        nodes["reference"].GetDisplayNode().SetVisibility2DFill(False)
+        return self.result(
+            job, output, "comparison", volumeNode, segmentationNode=nodes[best], transformNode=transform, nodes=nodes
+        )
+
+    @blocking
+    def compareCohort(self, job: Job, cohort: Node | File, region: str | None = None, **keywords: Any) -> Steps[Result]:
+        """Compare the pairs in a table of subject, image and reference, and fit a correction."""
+        arguments = ["--cohort", tableFile(job, cohort), *_regionOptions(None, region, None)]
+        output = yield from self.runCohort(job, "compare", arguments, COMPARING, keywords)
+        agreement = output.summary.get("agreement")
+        nodes = {"agreement": addTable(agreement, "Agreement with micro-CT")} if agreement else {}
+        return self.result(job, output, "Cohort comparison", nodes=nodes)
+
+    @blocking
+    def correct(
+        self,
+        job: Job,
+        volumeNode: Node,
+        correction: File,
+        region: Node | str | None = None,
+        segment: str | None = None,
+        tableNode: Node | None = None,
+        **keywords: Any,
+    ) -> Steps[Result]:
+        """Measure a scan as the pairs of a correction were, and correct its indices towards micro-CT."""
+        command, settings = ["correct", "--correction", Path(correction)], records(keywords, *CORRECTING)
+        return (yield from self._segment(job, command, settings, volumeNode, region, segment, tableNode))
+
+    @blocking
+    def correctCohort(
+        self, job: Job, cohort: Node | File, correction: File, region: str | None = None, **keywords: Any
+    ) -> Steps[Result]:
+        """`correct` for every scan of a cohort table."""
+        arguments = ["--cohort", tableFile(job, cohort), "--correction", Path(correction)]
+        arguments += _regionOptions(None, region, None)
+        output = yield from self.runCohort(job, "correct", arguments, CORRECTING, keywords)
+        return self.result(job, output, "Corrected cohort")
+
+    @blocking
+    def simulate(self, job: Job, reference: Node, **keywords: Any) -> Steps[Result]:
+        """Simulate a clinical scan of a micro-CT. The result's `volumeNode` is that scan."""
+        protocol, reading = records(keywords, Protocol, ReadSettings)
+        truth = ScanFile(job, reference, reading.spacing)
+        output = yield from job.run("trabecular", "simulate", truth.path, settings=[protocol, reading])
+        # Not scaled back onto a micro-CT of unknown voxel size: the new volume must state its own.
+        scan = addVolume(loadImage(output.folder / "simulated.nrrd"), truth.named("simulated"))
+        motion = read_transform(output.folder / "transform.tfm") @ np.linalg.inv(truth.toWorld)
+        transform = addTransform(motion, truth.named("to simulated"))
+        return self.result(job, output, "simulation", reference, volumeNode=scan, transformNode=transform)
+
+    def _segment(
+        self,
+        job: Job,
+        command: Sequence[File],
+        settings: Sequence[Any],
+        volumeNode: Node,
+        region: Node | str | None,
+        segment: str | None,
+        tableNode: Node | None,
+    ) -> Steps[Result]:
+        """Run a command that segments one scan. The last of `settings` says how to read it."""
+        scan = ScanFile(job, volumeNode, settings[-1].spacing)
+        where = _regionOptions(scan, region, segment)
+        output = yield from job.run("trabecular", *command, scan.path, *where, settings=settings)
+        nodes = _addCompartments(scan, output, region)
+        if isNode(region):
+            nodes["region"] = _addCopyOfRegion(scan, Path(where[1]))
+        bone = scan.addSegmentation(output.folder / "bone.seg.nrrd", "bone")
+        _remember(bone, output.folder / "bone.seg.nrrd", nodes.get("compartments") or nodes.get("region"), settings[-1])
+        maps, title = _addMaps(scan, output), str(output.rows[0]["method"])
+        return self.result(job, output, title, volumeNode, tableNode, segmentationNode=bone, maps=maps, nodes=nodes)
+
     def addExample(self, folder: Path) -> dict[str, Any]:
-        return {
-            "volumeNode": addVolume(loadImage(folder / "cube.nrrd"), "Synthetic cube"),
-            "cohort": folder / "cohort.csv",
-        }
+        cube = addVolume(loadImage(folder / "cube.nrrd"), "Synthetic cube")
+        return {"volumeNode": cube, "reference": cube, "region": None, "cohort": folder / "cohort.csv"}
 
 
 def _regionOptions(
@@ -114,6 +207,12 @@ def _regionOptions(
         chosen = [_TRABECULAR, _CORTEX] if withCortex else [_TRABECULAR]
         return ["--region", scan.segments(region, chosen), "--segment", _TRABECULAR]
     return ["--region", scan.mask(region, segment)]
+
+
+def _remember(bone: Node, path: Path, region: Node | None, reading: ReadSettings) -> None:
+    spacing = read_header(path).spacing if reading.spacing else None
+    bone.SetAttribute(_MEASURED, json.dumps({"inRegion": bool(region), "spacing": spacing}))
+    bone.SetNodeReferenceID(_MEASURED, region.GetID() if region else None)
 
 
 def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) -> dict[str, Node]:

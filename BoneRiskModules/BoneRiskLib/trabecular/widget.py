@@ -4,17 +4,22 @@ from typing import Any
 
 from bonerisk.io.settings import ReadSettings
 from bonerisk.settings import describe
+from bonerisk.trabecular.clinical.settings import Protocol
 from bonerisk.trabecular.settings import TrabecularSettings
 from BoneRiskLib.form import Task
 from BoneRiskLib.logic import Result
 from BoneRiskLib.segments import gridOf, showIn3D
-from BoneRiskLib.trabecular.logic import TrabecularSegmentLogic
+from BoneRiskLib.trabecular.logic import COMPARING, CORRECTING, MEASURING, TrabecularSegmentLogic
 from BoneRiskLib.widget import AnalysisWidget, cohortTask
 
 # Slicer makes a surface on its main thread, so a larger one is left to the Show 3D button of Segment Editor.
 _MOST_VOXELS_IN_3D = 400**3
 _MAIN = ("method", "threshold", "density_threshold")
 _REGION = ("region", "segment", "wholeBox")
+_NEEDS_VOLUME = {"volumeNode": "Load a volume, or press Load example."}
+_NEEDS_REFERENCE = {"reference": "Choose the micro-CT."}
+_NEEDS_CORRECTION = {"correction": "Choose a correction file. Comparing a cohort with micro-CT makes one."}
+_NOT_COMPARED = ("dice_with", "maps", "window", "sensitivity")
 _FOR_SEGMENTS = ("thickness", "maps", "window", "seed", "spacing")
 # The methods that use a setting, by its name or its first word.
 _USED_BY = {
@@ -39,8 +44,8 @@ class TrabecularSegmentWidget(AnalysisWidget):
             title="Measure a scan",
             method="measure",
             inputs=["volumeNode", *_REGION],
-            required={"volumeNode": "Load a volume, or press Load example."},
-            records=[TrabecularSettings, ReadSettings],
+            required=_NEEDS_VOLUME,
+            records=MEASURING,
             main=_MAIN,
             hidden=["series"],
             appends=True,
@@ -50,18 +55,56 @@ class TrabecularSegmentWidget(AnalysisWidget):
             method="measureSegment",
             inputs=["segmentationNode", "boneSegment", *_REGION],
             required={"segmentationNode": "Measure a scan first, or load a segmentation of bone."},
-            records=[TrabecularSettings, ReadSettings],
+            records=MEASURING,
             hidden=[
                 s.name for s in (*describe(TrabecularSettings), *describe(ReadSettings)) if s.name not in _FOR_SEGMENTS
             ],
             appends="measure",
         ),
-        cohortTask(
-            "Measure a cohort",
-            "measureCohort",
-            inputs=["wholeBox"],
-            records=[TrabecularSettings, ReadSettings],
+        Task(
+            title="Measure with a correction",
+            method="correct",
+            inputs=["volumeNode", *_REGION, "correction"],
+            required=_NEEDS_VOLUME | _NEEDS_CORRECTION,
+            records=CORRECTING,
+            main=["method"],
+            hidden=["series"],
+            appends=True,
+        ),
+        Task(
+            title="Compare with micro-CT",
+            method="compare",
+            inputs=["volumeNode", "reference", *_REGION],
+            required=_NEEDS_VOLUME | _NEEDS_REFERENCE,
+            records=COMPARING,
             main=_MAIN,
+            hidden=["series", *_NOT_COMPARED],
+        ),
+        Task(
+            title="Simulate a clinical scan",
+            method="simulate",
+            inputs=["reference"],
+            required=_NEEDS_REFERENCE,
+            records=[Protocol, ReadSettings],
+            main=["blur_fwhm", "voxel_size", "slice_thickness", "noise"],
+            hidden=["series", "segment", "unit"],
+        ),
+        cohortTask("Measure a cohort", "measureCohort", inputs=["wholeBox"], records=MEASURING, main=_MAIN),
+        cohortTask(
+            "Measure a cohort with a correction",
+            "correctCohort",
+            inputs=["wholeBox", "correction"],
+            required=_NEEDS_CORRECTION,
+            records=CORRECTING,
+            main=["method"],
+        ),
+        cohortTask(
+            "Compare a cohort with micro-CT",
+            "compareCohort",
+            inputs=["wholeBox"],
+            records=COMPARING,
+            main=_MAIN,
+            hidden=_NOT_COMPARED,
         ),
     )
 
@@ -69,9 +112,10 @@ class TrabecularSegmentWidget(AnalysisWidget):
         if name == "wholeBox":
             return "region" not in self.form.task.inputs or not self.form.value("region")
         methods = _USED_BY.get(name) or _USED_BY.get(name.partition("_")[0] + "_")
-        if not methods or "method" not in self.form.task.main:
+        if not methods or self.form.task.main != _MAIN:
             return True
-        others = self.form.control("dice_with").text() if name not in _MAIN else ""
+        compares = "dice_with" not in self.form.task.hidden and name not in _MAIN
+        others = self.form.control("dice_with").text() if compares else ""
         return any(method == self.form.value("method") or method in others for method in methods)
 
     def keywords(self) -> dict[str, Any]:
@@ -79,6 +123,7 @@ class TrabecularSegmentWidget(AnalysisWidget):
         return keywords | {"region": "all"} if keywords.pop("wholeBox", False) else keywords
 
     def inOwnWords(self, message: str) -> str:
+        message = message.replace("bonerisk trabecular compare --cohort pairs.csv", "“Compare with micro-CT”, with")
         return super().inOwnWords(message.replace("--region all", "“Whole box”"))
 
     def showResult(self, result: Result) -> None:
@@ -87,3 +132,7 @@ class TrabecularSegmentWidget(AnalysisWidget):
             if gridOf(result.segmentationNode).voxels.size <= _MOST_VOXELS_IN_3D:
                 showIn3D(result.segmentationNode)
             self.form.setValues(segmentationNode=result.segmentationNode)
+        if result.folder and (correction := result.folder / "correction.bonerisk").exists():
+            self.form.setValues(correction=correction)
+        if result.summary["command"] == "trabecular simulate":
+            self.form.setValues(volumeNode=result.volumeNode, region=None)

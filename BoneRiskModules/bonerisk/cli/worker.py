@@ -1,7 +1,8 @@
 """The process that runs commands for Slicer, and stays to spare the next one its imports.
 
 Each line of standard input is a request: `arguments` for the command line, and an `events` file. That file gets
-a line of JSON for each report of progress, then one with the `results` or the `error`.
+a line of JSON for each report of progress, then one with the `results` or the `error`. A request to
+`prepare` an analysis only imports it.
 """
 
 import json
@@ -10,6 +11,7 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -30,9 +32,13 @@ def serve(parent: int) -> None:
     """Answer requests until standard input closes or `parent` is gone."""
     exit_with(parent)
     _bypass_launcher()
-    import_module("SimpleITK")
     for line in sys.stdin:
         request = json.loads(line)
+        if "prepare" in request:
+            # A failure is reported by the command that needs the module.
+            with suppress(Exception):
+                import_module(f"bonerisk.{request['prepare']}.commands")
+            continue
         with Path(request["events"]).open("a", encoding="ascii", buffering=1) as events:
             _send(events, _answer(request["arguments"], events))
 
