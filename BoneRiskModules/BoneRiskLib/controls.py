@@ -130,6 +130,18 @@ class NodeChoice(Control):
     def setValue(self, value: Any) -> None:
         self.widget.setCurrentNode(value)
 
+    def onChange(self, callback: Callable[[], None]) -> None:
+        last = self.text()
+
+        def notify() -> None:
+            # The selector also signals when its node merely moves in the list.
+            nonlocal last
+            if self.text() != last:
+                last = self.text()
+                callback()
+
+        super().onChange(notify)
+
     def save(self, parameters: Node) -> None:
         parameters.SetNodeReferenceID(self.name, self.text() or None)
 

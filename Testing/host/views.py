@@ -106,7 +106,8 @@ class qMRMLSliceWidget(QtCore.QObject):
         if fit:
             self._logic.FitSliceToBackground()
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-        canvas = _Canvas(factory, ["vtkMRMLSegmentationsDisplayableManager2D"], node, size)
+        managers = ["vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLModelSliceDisplayableManager"]
+        canvas = _Canvas(factory, managers, node, size)
         if self._logic.GetImageDataConnection():
             mapper, actor = vtk.vtkImageMapper(), vtk.vtkActor2D()
             mapper.SetInputConnection(self._logic.GetImageDataConnection())
