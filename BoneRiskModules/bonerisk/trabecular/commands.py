@@ -1,15 +1,17 @@
 """What `bonerisk trabecular measure` does, on paths."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from bonerisk.cohort import Scan
+from bonerisk.cohort import Cohort, Scan
 from bonerisk.errors import BoneRiskError
 from bonerisk.image import Image, Segmentation
-from bonerisk.io import ReadSettings, gather_cohort, read_header, read_image, read_mask
+from bonerisk.io import ReadSettings, gather_cohort, read_header, read_image, read_labels, read_mask
+from bonerisk.io.images import read_layers
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Section, Text
 from bonerisk.study.outcome import Content, Outcome
@@ -18,9 +20,10 @@ from bonerisk.study.settings import StudySettings
 from bonerisk.trabecular import sections
 from bonerisk.trabecular.columns import COLUMNS
 from bonerisk.trabecular.methods.choice import Choice, choose_for_grey, may_be_blurred, resolution
-from bonerisk.trabecular.pipeline import Specimen, measure_structure, segment_scan
-from bonerisk.trabecular.regions import Region, find_region
+from bonerisk.trabecular.pipeline import Specimen, calibrated, measure_structure, segment_scan
+from bonerisk.trabecular.regions import Region, are_compartments, find_region
 from bonerisk.trabecular.settings import TrabecularSettings
+from bonerisk.trabecular.wholebone.compartments import TRABECULAR
 
 _MOST_SURVEYED = 24
 
@@ -36,17 +39,27 @@ def measure_scans(
 ) -> Results:
     """Measure images, or the cohort in a table. `region` is a mask's path, "auto" or "all"."""
     settings, reading = settings or TrabecularSettings(), reading or ReadSettings()
-    word = str(region).lower() if str(region).lower() in ("auto", "all") else None
-    cohort = gather_cohort(
-        images, table, shared_files={"region": None if word else region}, shared_fields={"region": word}
-    )
+    cohort = gather_scans(images, table, region)
     with Run("trabecular measure", cohort.sources, [settings, reading], study, progress) as run:
         choice = _choose_for_cohort(cohort.scans, settings, reading)
-        work = partial(_measure_scan, settings=settings, reading=reading, for_grey=choice)
+        work = partial(measure_scan, settings=settings, reading=reading, for_grey=choice)
         finished = run.each(work, cohort.scans, key=[settings.as_dict(), reading.as_dict(), choice and choice.method])
         reasons = " ".join(dict.fromkeys(item.details["method_reason"] for item in finished if item.details))
         said = [Section("Method", [Text(reasons)])] if reasons and len(finished) > 1 else []
         return run.finish_scans("Trabecular structure", finished, COLUMNS, summary={"headline": reasons}, sections=said)
+
+
+def gather_scans(
+    images: Sequence[Path] | None,
+    table: Path | None,
+    region: str | Path | None,
+    shared_files: Mapping[str, Path | None] | None = None,
+    **options: Any,
+) -> Cohort:
+    """`gather_cohort` with a region, which is a mask's path or a word, for the scans that have none of their own."""
+    word = str(region).lower() if str(region).lower() in ("auto", "all") else None
+    shared = {"region": None if word else region, **(shared_files or {})}
+    return gather_cohort(images, table, shared_files=shared, shared_fields={"region": word}, **options)
 
 
 def _choose_for_cohort(scans: Sequence[Scan], settings: TrabecularSettings, reading: ReadSettings) -> Choice | None:
@@ -59,25 +72,25 @@ def _choose_for_cohort(scans: Sequence[Scan], settings: TrabecularSettings, read
     headers = []
     for scan in sorted(scans, key=lambda scan: scan.title)[:: -(-len(scans) // _MOST_SURVEYED)]:
         with suppress(BoneRiskError, OSError):
-            header = read_header(scan.files["image"], reading)
+            header = calibrated(read_header(scan.files["image"], reading.for_scan(scan)), settings)
             header.require_spacing()
             headers.append((replace(header, voxels=header.voxels[:1, :1, :1].copy()), scan))
-    calibrated = all(header.calibration for header, _ in headers)
+    all_calibrated = all(header.calibration for header, _ in headers)
     for image, scan in sorted(headers, key=lambda pair: -resolution(pair[0])):
         with suppress(BoneRiskError, OSError):
             if not may_be_blurred(image, settings):
-                return choose_for_grey(image if calibrated else image.with_voxels(image.voxels), None, settings)
-            image = read_image(scan.files["image"], reading)
+                return choose_for_grey(image if all_calibrated else image.with_voxels(image.voxels), None, settings)
+            image = calibrated(read_image(scan.files["image"], reading.for_scan(scan)), settings)
             image.require_finite()
-            return choose_for_grey(image, find_region(image, _region_of(scan, image, reading))[0], settings)
+            return choose_for_grey(image, find_region(image, region_of(scan, image, reading))[0], settings)
     return None
 
 
-def _measure_scan(
+def measure_scan(
     scan: Scan, progress: Progress, settings: TrabecularSettings, reading: ReadSettings, for_grey: Choice | None
 ) -> Outcome:
-    image = read_image(scan.files["image"], reading)
-    specimen = segment_scan(image, _region_of(scan, image, reading), settings, portion(progress, 0.05, 0.3), for_grey)
+    image = read_image(scan.files["image"], reading.for_scan(scan))
+    specimen = segment_scan(image, region_of(scan, image, reading), settings, portion(progress, 0.05, 0.3), for_grey)
     # The maps need the room.
     del image
     specimen = measure_structure(specimen, portion(progress, 0.3, 1))
@@ -91,10 +104,19 @@ def _measure_scan(
     )
 
 
-def _region_of(scan: Scan, image: Image, reading: ReadSettings) -> Region:
-    if path := scan.files.get("region") or scan.files.get("mask"):
-        return read_mask(path, image, reading.segment)
-    return "all" if scan.fields.get("region") == "all" else "auto"
+def region_of(scan: Scan, image: Image, reading: ReadSettings) -> Region:
+    """A scan's region. A file with a whole bone's two compartments gives both, so that the cortex is measured too."""
+    path, segment = scan.files.get("region") or scan.files.get("mask"), reading.for_scan(scan).segment
+    if path is None:
+        return "all" if scan.fields.get("region") == "all" else "auto"
+    if (
+        path.name.lower().endswith(".seg.nrrd")
+        and (segment or TRABECULAR.name).casefold() == TRABECULAR.name.casefold()
+    ):
+        layers = read_layers(path, as_labels=True, header_only=True)
+        if are_compartments(named for _, named in layers.segments):
+            return read_labels(path, image)
+    return read_mask(path, image, segment)
 
 
 def _files(specimen: Specimen) -> dict[str, Content]:
@@ -105,3 +127,6 @@ def _files(specimen: Specimen) -> dict[str, Content]:
         elif specimen.settings.maps:
             files[f"{name}.nrrd"] = image
     return files | {f"{name}.csv": rows for name, rows in specimen.tables.items()}
+
+
+_measure_scan, _region_of = measure_scan, region_of

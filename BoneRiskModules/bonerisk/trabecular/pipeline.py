@@ -9,7 +9,7 @@ import numpy as np
 from bonerisk import __version__
 from bonerisk.errors import InputError
 from bonerisk.grid import match_mask
-from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.image import Calibration, Image, Segment, Segmentation
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Section
@@ -30,7 +30,8 @@ BONE = Segment(1, "Bone", (0.945, 0.839, 0.569))
 REGION = Segment(1, "Region", (0.34, 0.71, 0.91))
 # What measuring takes beside the scan itself.
 BYTES_PER_VOXEL = 9
-_NOISE = "The grey values look like noise, not like bone and marrow."
+# The other methods take their levels from the region, and would find bone in anything.
+_WITH_GIVEN_LEVELS = ("binary", "threshold", "restore")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,9 @@ def measure(
 ) -> Specimen:
     """Segment the trabecular bone of a scan, and measure its structure.
 
-    `region` is a mask, as an array on the scan's grid or an Image anywhere in space; or "all" for the whole box;
-    or "auto", which is the trabecular compartment if a whole bone is in view, and otherwise the whole box.
+    `region` is a mask, as an array on the scan's grid or an Image anywhere in space; a whole bone's
+    compartments; "all" for the whole box; or "auto", which is the trabecular compartment if a whole bone is in
+    view, and otherwise the whole box.
     """
     specimen = segment_scan(image, region, settings or TrabecularSettings(), portion(progress, 0, 0.3))
     return measure_structure(specimen, portion(progress, 0.3, 1))
@@ -89,15 +91,22 @@ def segment_scan(
 ) -> Specimen:
     """The first half of `measure`. `for_grey` is what auto has picked for the cohort."""
     quality.require_volume(image)
+    image = calibrated(image, settings)
     inside, whole = find_region(image, region, portion(progress, 0, 0.3))
     box = surroundings(image, inside)
     require_memory(BYTES_PER_VOXEL * image.voxels[box].size, "Measuring this scan", "Give a smaller region")
     choice = choose_method(image, inside, settings, for_grey)
-    notes = [*image.notes, *(whole.notes if whole else ()), *_noise_notes(image, inside, choice.method)]
+    fault = quality.lacks_structure(image, inside)
+    notes = [*image.notes, *(whole.notes if whole else ()), *filter(None, [fault])]
     notes += quality.resolution_notes(image, choice.method)
 
     progress(0.3, "Segmenting")
-    specimen = _segment_region(image, inside, choice.method, settings, portion(progress, 0.3, 1))
+    if not fault or choice.method in _WITH_GIVEN_LEVELS:
+        specimen = _segment_region(image, inside, choice.method, settings, portion(progress, 0.3, 1))
+    elif whole and whole.has_cortex:
+        specimen = _without_bone(image, inside, settings)  # A shaft's canal is empty.
+    else:
+        raise InputError(f"{fault} Check the scan and the region. If they are right, give --threshold.")
     specimen = replace(
         specimen,
         row={"method": choice.method, **(whole.row if whole else {}), **specimen.row},
@@ -131,13 +140,17 @@ def measure_structure(specimen: Specimen, progress: Progress = silent) -> Specim
     )
 
 
-def _noise_notes(image: Image, region: np.ndarray | None, method: Method) -> list[str]:
-    """Methods that take their levels from the scan would find bone in anything, so they refuse noise."""
-    if not quality.looks_like_noise(image, region):
-        return []
-    if method in ("binary", "threshold", "restore"):
-        return [_NOISE]
-    raise InputError(f"{_NOISE} Check the scan and the region. If they are right, give --threshold.")
+def calibrated(image: Image, settings: TrabecularSettings) -> Image:
+    """The scan with the calibration that the settings give, if they give one."""
+    if settings.slope is None or settings.intercept is None:
+        return image
+    unit = "grey" if image.unit.startswith("mg-") else image.unit
+    return replace(image, unit=unit, calibration=Calibration(settings.slope, settings.intercept))
+
+
+def _without_bone(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Specimen:
+    bone = image.with_voxels(np.zeros(image.shape, bool))
+    return Specimen(bone, region, {"cnr": np.nan}, (), {}, {}, take_views(image, region), settings)
 
 
 def _segment_region(
@@ -174,7 +187,9 @@ def _segment_region(
     specimen = Specimen(
         image.with_voxels(bone), region, row, found.notes, found.details, images, take_views(image, region), settings
     )
-    return _with_sensitivity(specimen, part, inside, scanner, portion(progress, 0.8, 1)) if scanner else specimen
+    if scanner and settings.sensitivity:
+        return _with_sensitivity(specimen, part, inside, scanner, portion(progress, 0.8, 1))
+    return specimen
 
 
 def _overlaps(

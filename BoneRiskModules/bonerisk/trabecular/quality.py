@@ -43,8 +43,11 @@ def require_region(region: np.ndarray, image: Image) -> None:
         raise InputError(f"The region is under {_FEWEST_VOXELS} voxels thick. Draw it through more slices.")
 
 
-def looks_like_noise(image: Image, region: np.ndarray | None) -> bool:
-    """Whether neighbours are unrelated, or the values form one bell curve. Any method would halve such a scan."""
+def lacks_structure(image: Image, region: np.ndarray | None) -> str:
+    """Why the region holds nothing to segment, or "".
+
+    In noise, neighbours are unrelated or the values form one bell curve. Any method would call half of it bone.
+    """
     box = (slice(None),) * 3 if region is None else bounding_box(region)
     finest = 2 - int(np.argmin(image.spacing))
     lines = np.moveaxis(image.voxels[box], finest, -1)
@@ -53,12 +56,15 @@ def looks_like_noise(image: Image, region: np.ndarray | None) -> bool:
     values = lines[some].astype(float)
     pairs = inside[some][..., 1:] & inside[some][..., :-1]
     first, second = values[..., 1:][pairs], values[..., :-1][pairs]
-    if first.size < 100 or not first.std():
-        return False
-    first, second = (first - first.mean()) / first.std(), (second - first.mean()) / first.std()
+    if first.size < 100:
+        return ""
+    if first.min() == first.max():
+        return "" if mean_and_sd(image.voxels, region)[1] else f"The region is constant: every voxel is {first[0]:g}."
+    first, second = (np.array([first, second]) - first.mean()) / first.std()
     squares = first * first
     is_bell = abs((squares * first).mean()) < _NOISE_SKEW and abs((squares * squares).mean() - 3) < _NOISE_KURTOSIS
-    return bool(is_bell or abs((first * second).mean()) < _NOISE_CORRELATION)
+    is_noise = is_bell or abs((first * second).mean()) < _NOISE_CORRELATION
+    return "The region's values look like noise, not like bone and marrow." if is_noise else ""
 
 
 def grey_figures(image: Image, bone: np.ndarray, region: np.ndarray | None) -> dict[str, float]:
@@ -81,7 +87,7 @@ def resolution_notes(image: Image, method: str) -> Iterator[str]:
     elif resolution(image) > HR_PQCT and method not in ("binary", "restore"):
         yield (
             "At this resolution the figures are apparent ones: BV/TV and Tb.Th can read four times too high, and "
-            "Tb.Th need not track the truth. --method restore corrects for the scanner's blur."
+            "Tb.Th need not track the truth. With --blur-fwhm, --marrow and --bone, restore corrects for that."
         )
 
 
@@ -93,6 +99,8 @@ def result_notes(row: Mapping[str, Any], side: float) -> Iterator[str]:
         yield "No bone was found in the region."
     elif row["bv_tv"] > 0.7:
         yield "Most of the region is bone. Check the threshold, and that the region holds no cortex or air."
+    if row["conn_d_per_mm3"] < 0:
+        yield "Conn.D is negative: the bone walls off more pockets of marrow than it has loops, as closed plates do."
     if row["tb_th_mm"] < _RESOLVED_VOXELS * side:
         yield f"The trabeculae are under {_RESOLVED_VOXELS} voxels thick, so Tb.Th is barely resolved."
 

@@ -28,6 +28,10 @@ class _Basics(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrabecularSettings(SeededSettings, RestoreSettings, _Basics):
+    slope: float | None = setting(
+        None, "Calibration slope", "mg HA/cm³ per unit of voxel value. Replaces the file's own calibration.", low=1e-9
+    )
+    intercept: float | None = setting(None, "Calibration intercept", "mg HA/cm³ at a voxel value of 0.")
     dice_with: tuple[Literal["fch", "arg", "otsu", "gauss", "laplace-hamming"], ...] = setting(
         (), "Compare with", "Other methods to run too, for their Dice overlap with this one."
     )
@@ -72,5 +76,7 @@ class TrabecularSettings(SeededSettings, RestoreSettings, _Basics):
             raise InputError("The threshold method needs --threshold, or --density-threshold on a calibrated scan.")
         if given and self.method not in ("auto", "threshold", "gauss", "laplace-hamming"):
             raise InputError(f"The {self.method} method takes no threshold. Leave it out, or use --method threshold.")
+        if (self.slope is None) != (self.intercept is None):
+            raise InputError("A calibration line takes both --slope and --intercept.")
         if self.fch_grow > self.fch_seed:
             raise InputError("The growth ratio (--fch-grow) cannot be above the seed ratio (--fch-seed).")

@@ -90,7 +90,7 @@ def _level_of(density: float, image: Image) -> float:
     if image.calibration is None:
         raise InputError(
             "The scan has no density calibration. Give --threshold in its own voxel values, "
-            "or --unit mg-ha if those are densities."
+            "--unit mg-ha if those are densities, or --slope and --intercept."
         )
     return (density - image.calibration.intercept) / image.calibration.slope
 

@@ -28,12 +28,20 @@ class Distances:
 
     def plane(self, z: int) -> np.ndarray:
         """The squared distances in plane `z`, with a frame of zeros. Planes beyond the image are all zeros."""
+        squares = self._squares(z)
+        if self._region is not None and not self._walls and 0 <= z < len(self.columns):
+            squares[1:-1, 1:-1] *= self._region[z]
+        return squares
+
+    def reach(self, z: int) -> int:
+        """How many planes past plane `z` a sphere can extend, if its centre is on or behind that plane."""
+        return int(np.sqrt(self._squares(z).max() / self.weights[0]))
+
+    def _squares(self, z: int) -> np.ndarray:
         depth, height, width = self.columns.shape
         squares = np.zeros((height + 2, width + 2), np.int32)
         if 0 <= z < depth:
             _in_plane(self.columns[z], self.weights, self._walls, squares)
-            if self._region is not None and not self._walls:
-                squares[1:-1, 1:-1] *= self._region[z]
         return squares
 
 

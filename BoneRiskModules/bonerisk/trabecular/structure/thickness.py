@@ -4,13 +4,13 @@ Hildebrand and Rüegsegger (1997), J Microsc 185:67–75.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
-from bonerisk.progress import Progress, portion, silent
-from bonerisk.threads import in_slabs
+from bonerisk.progress import Progress, silent
+from bonerisk.threads import thread_count, thread_map
 from bonerisk.trabecular.structure.distance import UNIT, Distances
 from bonerisk.trabecular.structure.spheres import SPHERE, chord_table, count_keys, find_spheres, paint_plane
 
@@ -80,9 +80,8 @@ class Calipers:
         lengths = diameters * self._step.min()
 
         distances = Distances(mask, phase, self._region, self._step, self._walls)
-        spheres = self._spheres(distances, portion(progress, 0, 0.5))
         shown = np.where(counted, lengths, 0).astype(np.float16)
-        thickness, counts = self._paint(distances, spheres, shown, portion(progress, 0.5, 1))
+        thickness, counts = self._sweep(distances, shown, progress)
 
         weights = counts * counted / np.maximum(shares, _LEAST_ROOM)
         if not weights.any():
@@ -91,47 +90,52 @@ class Calipers:
         sd = np.sqrt(np.average((lengths - mean) ** 2, weights=weights))
         return Thickness(thickness, float(mean), float(sd), min(1.0, float(weights.sum() / counts.sum())))
 
-    def _spheres(self, distances: Distances, progress: Progress) -> list[np.ndarray]:
+    def _sweep(self, distances: Distances, shown: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+        """The map of `shown[key]`, and the number of voxels of each key.
+
+        Planes are painted as soon as no sphere yet to be found can reach them. So only the spheres near the front
+        are kept, and the map takes over the memory that the distances have done with.
+        """
+        thickness, counts = distances.columns.view(np.float16), np.zeros(_KEYS, np.int64)
+        depth, stride = self._shape[0], _SLAB * max(4, thread_count())
+        batches, painted = list[np.ndarray](), 0
+        for start in range(0, depth, stride):
+            progress(start / depth, "")
+            stop = min(start + stride, depth)
+            batches += thread_map(partial(self._find, distances), _pieces(start, stop, _SLAB))
+            ready = stop - 1 - distances.reach(stop) if stop < depth else depth
+            paint = partial(self._paint, distances, batches, shown, thickness)
+            counts += sum(thread_map(paint, _pieces(painted, ready, _SLAB // 2)))
+            painted = max(painted, ready)
+            batches = [batch for batch in batches if (batch["z1"] >= painted).any()]
+        return thickness, counts
+
+    def _find(self, distances: Distances, slab: range) -> np.ndarray:
         chords = chord_table(self._step)[: None if self._walls else 0]
-
-        def find(start: int, stop: int) -> np.ndarray:
-            progress(start / self._shape[0], "")
-            planes = np.stack([distances.plane(z) for z in (-1, start - 1, start)])
-            found, scratch = [], np.empty(planes[0].size, SPHERE)
-            for z in range(start, stop):
-                planes[0], planes[1], planes[2] = planes[1], planes[2], distances.plane(z + 1)
-                count = find_spheres(planes, z, distances.weights, chords, self._ticks, scratch)
-                found.append(scratch[:count].view(np.uint8).copy())
-            return np.concatenate(found).view(SPHERE)
-
-        return in_slabs(find, self._shape[0], _SLAB)
+        planes = np.stack([distances.plane(z) for z in (-1, slab.start - 1, slab.start)])
+        found, scratch = [], np.empty(planes[0].size, SPHERE)
+        for z in slab:
+            planes[0], planes[1], planes[2] = planes[1], planes[2], distances.plane(z + 1)
+            count = find_spheres(planes, z, distances.weights, chords, self._ticks, scratch)
+            found.append(scratch[:count].view(np.uint8).copy())
+        return np.concatenate(found).view(SPHERE)
 
     def _paint(
-        self, distances: Distances, spheres: list[np.ndarray], shown: np.ndarray, progress: Progress
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The map of `shown[key]`, in the memory that the distances took, and the number of voxels of each key."""
-        thickness = distances.columns.view(np.float16)
-        batches = [(batch, batch["z0"].min(), batch["z1"].max()) for batch in spheres if len(batch)]
-
-        def paint(start: int, stop: int) -> np.ndarray:
-            progress(start / self._shape[0], "")
-            near = [
-                batch.take(np.flatnonzero((batch["z0"] < stop) & (batch["z1"] >= start))).view(np.uint8)
-                for batch, first, last in batches
-                if first < stop and last >= start
-            ]
-            crossing = np.concatenate([np.empty(0, np.uint8), *near]).view(SPHERE)
-            counts = np.zeros(_KEYS, np.int64)
-            spans = np.empty((self._shape[2].bit_length(), *self._shape[1:]), np.uint16)
-            for z in range(start, stop):
-                keys = paint_plane(crossing, z, distances.weights, spans)
-                if self._region is not None:
-                    keys *= self._region[z]
-                count_keys(keys, counts)
-                shown.take(keys, out=thickness[z], mode="clip")
-            return counts
-
-        return thickness, np.sum(in_slabs(paint, self._shape[0], _SLAB // 2), axis=0)
+        self, distances: Distances, batches: list[np.ndarray], shown: np.ndarray, thickness: np.ndarray, slab: range
+    ) -> np.ndarray:
+        near = (
+            batch.take(np.flatnonzero((batch["z0"] < slab.stop) & (batch["z1"] >= slab.start))) for batch in batches
+        )
+        crossing = np.concatenate([spheres.view(np.uint8) for spheres in near]).view(SPHERE)
+        counts = np.zeros(_KEYS, np.int64)
+        spans = np.empty((self._shape[2].bit_length(), *self._shape[1:]), np.uint16)
+        for z in slab:
+            keys = paint_plane(crossing, z, distances.weights, spans)
+            if self._region is not None:
+                keys *= self._region[z]
+            count_keys(keys, counts)
+            shown.take(keys, out=thickness[z], mode="clip")
+        return counts
 
     @cached_property
     def _room(self) -> tuple[np.ndarray, np.ndarray]:
@@ -144,3 +148,7 @@ class Calipers:
             squares = distances.plane(z)
             counts += np.bincount(np.sqrt(squares[squares > 1] / UNIT).astype(int), minlength=len(counts))
         return np.arange(len(counts)) + 0.5, 1 - np.cumsum(counts) / max(counts.sum(), 1)
+
+
+def _pieces(start: int, stop: int, length: int) -> list[range]:
+    return [range(first, min(first + length, stop)) for first in range(start, stop, length)]
