@@ -176,8 +176,14 @@ class Form(slicer.util.VTKObservationMixin):
         shown = [control for name, control in self._taskControls().items() if self._isRelevant(name)]
         for control in self._settings.values():
             control.setVisible(control in shown)
-        for section, main in ((self._ui.settingsSection, True), (self._ui.advancedSection, False)):
-            section.visible = any(c in shown for (_, isMain, _), c in self._settings.items() if isMain == main)
+        main, advanced = (
+            [control for (_, isMain, _), control in self._settings.items() if isMain == wanted and control in shown]
+            for wanted in (True, False)
+        )
+        self._ui.settingsSection.visible, self._ui.advancedSection.visible = bool(main), bool(advanced)
+        # A folded setting must not bear on a result unseen.
+        changed = sum(control.text() != control.default for control in advanced)
+        self._ui.advancedSection.text = f"Advanced ({changed} changed)" if changed else "Advanced"
         self._changed()
 
     def _inputControl(self, name: str) -> Any:

@@ -5,6 +5,7 @@ import logging
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import qt
@@ -14,6 +15,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from bonerisk.errors import BoneRiskError, Cancelled, reason
 from bonerisk.study.settings import StudySettings
 from BoneRiskLib import worker
+from BoneRiskLib.child import sessionFolder
 from BoneRiskLib.controls import Choice
 from BoneRiskLib.form import Form, Task
 from BoneRiskLib.job import POLL_MILLISECONDS, Job
@@ -183,7 +185,9 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
                 ):
                     node.SetDisplayVisibility(False)
         self.result = result
-        parameters = self.logic.getParameterNode()
+        text, parameters = self.inOwnWords(overview(result)), self.logic.getParameterNode()
+        if "model" in task.inputs and sessionFolder() in (self.form.value("model") or Path()).parents:
+            text = "<p><b>This is the example's model. Its scores mean nothing for real people.</b></p>" + text
         with slicer.util.NodeModify(parameters):
             parameters.SetNodeReferenceID("resultTable", result.tableNode.GetID())
             parameters.SetNodeReferenceID("resultReport", result.reportNode.GetID())
@@ -192,7 +196,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
             parameters.RemoveNodeReferenceIDs("resultMaps")
             for node in result.maps.values():
                 parameters.AddNodeReferenceID("resultMaps", node.GetID())
-            parameters.SetParameter("resultText", self.inOwnWords(overview(result)))
+            parameters.SetParameter("resultText", text)
             parameters.SetParameter("resultFolder", str(result.folder or ""))
             if task.appends:
                 parameters.SetNodeReferenceID(task.tableRole, result.tableNode.GetID())

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BUNDLED = ["numpy", "scipy", "SimpleITK", "pydicom", "pillow", "packaging", "pip", "vtk"]
+BUNDLED = ["numpy", "scipy", "SimpleITK", "pydicom", "pillow", "packaging", "charset-normalizer", "pip", "vtk"]
 HOST = ["slicer-core", "PySide6-Essentials", "shiboken6"]
 # Like PythonSlicer, it puts Slicer's packages first and runs Python as a process of its own.
 LAUNCHER = '#!/bin/sh\nPYTHONPATH="{packages}:$PYTHONPATH" "{python}" "$@"\nexit $?\n'

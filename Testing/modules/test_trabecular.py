@@ -150,7 +150,8 @@ def test_the_form_shows_what_applies_and_says_what_is_wrong(widget, cube):
     assert "needs “Threshold”" in widget.ui.statusLabel.text
     widget.form.setValues(threshold="1,5")
     assert widget.ui.statusLabel.text == "Threshold must be a number, not '1,5'."
-    widget.form.setValues(method="otsu")
+    widget.form.setValues(method="otsu", thickness="bonej")
+    assert widget.ui.advancedSection.text == "Advanced (1 changed)"
     assert widget.ui.applyButton.enabled
 
 
