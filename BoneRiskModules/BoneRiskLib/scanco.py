@@ -1,26 +1,33 @@
 """Opening Scanco AIM and ISQ files by drag and drop. It needs only what Slicer bundles."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import slicer
 import vtk
 
 from bonerisk.errors import BoneRiskError, reason
 from bonerisk.io.images import read_image
 from bonerisk.io.names import extension, subject_names
-from BoneRiskLib.scene import Node
-from BoneRiskLib.volumes import addVolume, showVolumes
+from bonerisk.io.values import distinct_values
+from BoneRiskLib.scene import RAS_LPS, Node, addNode
+from BoneRiskLib.volumes import addVolume, showVolumes, vtkImageOf
+
+_MOST_LABELS = 16
 
 
 def loadScanco(path: Path | str, name: str | None = None) -> Node:
-    """A volume with the stored values. Its calibration stays with it, also in a saved scene."""
-    image = read_image(path)
-    if image.voxels.dtype == np.int8 and image.voxels.min() >= 0:
-        # Several of Slicer's tools do not take signed bytes.
-        image = replace(image, voxels=image.voxels.view(np.uint8))
-    return addVolume(image, name or subject_names([Path(path)])[0])
+    """A volume with the stored values, or a label map for a segmentation. A saved scene keeps the calibration."""
+    image, name = read_image(path), name or subject_names([Path(path)])[0]
+    labels = distinct_values(image.voxels, _MOST_LABELS) if image.voxels.itemsize == 1 else None
+    if not labels or labels[0] < 0:
+        return addVolume(image, name)
+    node = addNode("vtkMRMLLabelMapVolumeNode", name)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_LPS @ image.affine))
+    node.SetAndObserveImageData(vtkImageOf(image.voxels.view(np.uint8)))
+    node.CreateDefaultDisplayNodes()
+    return node
 
 
 class ScancoFileReader:
@@ -51,7 +58,9 @@ class ScancoFileReader:
         except (BoneRiskError, MemoryError) as error:
             self.parent.userMessages().AddMessage(vtk.vtkCommand.ErrorEvent, reason(error))
             return False
-        if properties.get("show", True):
+        if properties.get("show", True) and node.IsA("vtkMRMLLabelMapVolumeNode"):
+            slicer.util.setSliceViewerLayers(label=node, fit=True)
+        elif properties.get("show", True):
             showVolumes(node)
         self.parent.loadedNodes = [node.GetID()]
         return True

@@ -45,7 +45,7 @@ def read_field(table: Table, name: str, is_covariate: bool) -> list[str]:
 
 
 def _sides(table: Table, cells: list[str]) -> list[str]:
-    sides = [_SIDES.get(cell.casefold(), "") for cell in cells]
+    sides = [_SIDES.get(cell.casefold().rstrip("."), "") for cell in cells]
     for row, cell, side in zip(table.rows, cells, sides, strict=True):
         if cell and not side:
             table.problems.add(row, f"The side {quoted(cell)} is neither left nor right.")

@@ -95,6 +95,9 @@ def _as_told(image: Image, reading: ReadSettings) -> Image:
     if reading.spacing:
         spacing = tuple(np.broadcast_to(reading.spacing, 3))
         acquisition = {**image.acquisition, "spacing_source": "user"}
+        if image.has_spacing and "spacing_source" not in image.acquisition:
+            # Masks from other programs are at this scale.
+            acquisition["stated_spacing"] = " ".join(map(str, image.spacing))
         image = replace(image, spacing=spacing, has_spacing=True, acquisition=acquisition)
     if reading.unit and reading.unit != image.unit:
         # A calibration holds for the values that it came with.

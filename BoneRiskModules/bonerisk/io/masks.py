@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bonerisk.errors import InputError
-from bonerisk.grid import TOLERANCE, index_map, match_labels, match_mask
+from bonerisk.grid import TOLERANCE, match_labels, match_mask
 from bonerisk.image import Image, Segmentation
 from bonerisk.io.images import naming, read_layers
 from bonerisk.io.layers import Layers
@@ -70,20 +70,28 @@ def _as_drawn_on(image: Image, mask: Image, has_position: bool) -> Image:
         return image
     steps = np.linalg.norm(np.linalg.solve(mask.affine[:3, :3], image.direction), axis=0)
     rescaled = replace(image, spacing=tuple(1 / steps))
-    _, offset = index_map(mask, rescaled)
-    is_resampled = mask.shape != image.shape and _spans(mask, image)
-    if np.abs(offset - offset.round()).max() < TOLERANCE and not is_resampled:
+    is_ours = image.has_spacing and "spacing_source" in mask.acquisition
+    if np.allclose(rescaled.spacing, image.spacing, rtol=1e-4) or (is_ours and mask.shape != image.shape):
+        return image
+    if not is_ours and (stated := image.acquisition.get("stated_spacing")):
+        return replace(image, spacing=tuple(np.array(str(stated).split(), float)))
+    first, last = _extent(mask, rescaled)
+    fills_image = image.has_spacing and np.abs(np.subtract(_extent(mask, image), _extent(image, image))).max() <= 1
+    is_on_voxels = np.abs(first - first.round()).max() < TOLERANCE and ((last - first).round() <= image.shape).all()
+    if is_on_voxels and (mask.shape == image.shape or not fills_image):
         return rescaled
-    if not image.has_spacing and mask.has_spacing:
-        raise InputError("It is not on the image's pixels, and the image states no pixel size. Give it with --spacing.")
-    return image
+    if fills_image or not mask.has_spacing:
+        return image
+    raise InputError(
+        "It is not on the image's own pixels, and their size is not the same in every program. "
+        "Save it with the image's geometry."
+    )
 
 
-def _spans(mask: Image, image: Image) -> bool:
-    """Whether both fill the same box, to within a voxel."""
-    counted = np.array(image.shape) > 1
-    difference = np.abs(mask.step * mask.shape - image.step * image.shape)
-    return bool((difference <= np.maximum(mask.step, image.step))[counted].all())
+def _extent(mask: Image, image: Image) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of the mask's box, in voxels from the corner of the image's."""
+    ends = image.indices(mask.points([np.full(3, -0.5), np.subtract(mask.shape, 0.5)])) + 0.5
+    return ends.min(axis=0), ends.max(axis=0)
 
 
 def _size(image: Image) -> str:

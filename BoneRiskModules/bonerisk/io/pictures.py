@@ -14,7 +14,7 @@ import numpy as np
 from bonerisk.errors import InputError, LimitError
 from bonerisk.io.geometry import millimetres
 from bonerisk.io.names import extension
-from bonerisk.io.raw import allocate
+from bonerisk.io.raw import allocate, cut_short
 from bonerisk.io.values import distinct_values, without_colour
 
 MOST_PIXELS = 2**29
@@ -22,6 +22,7 @@ TIFF_EXTENSIONS = (".tif", ".tiff", ".btf")
 PICTURE_EXTENSIONS = (*TIFF_EXTENSIONS, ".png", ".bmp", ".jpg", ".jpeg")
 
 _WHITE_IS_ZERO, _PALETTE = 0, 3
+_UNCOMPRESSED, _JPEG = 1, (6, 7)
 _logged_levels: ContextVar[list[int] | None] = ContextVar("levels", default=None)
 
 
@@ -79,7 +80,7 @@ def _read_tiff(path: Path, as_labels: bool) -> Picture:
         if page.size > MOST_PIXELS:
             raise LimitError(f"Its header declares {page.size:,} pixels a slice, past the limit of {MOST_PIXELS:,}.")
         voxels = _tiff_grey(_tiff_pixels(file), page, file.is_imagej, as_labels)
-        return Picture(voxels, _tiff_sizes(file), is_lossy=page.compression in (6, 7))
+        return Picture(voxels, _tiff_sizes(file), is_lossy=page.compression in _JPEG)
 
 
 def _tiff_grey(pixels: np.ndarray, page: Any, is_imagej: bool, as_labels: bool) -> np.ndarray:
@@ -107,6 +108,9 @@ def _tiff_pixels(file: Any) -> np.ndarray:
         raise InputError("It holds several channels, time points or volumes. Save one of them as a stack.")
     if any(part.keyframe.shape != first.keyframe.shape and not part.keyframe.is_reduced for part in file.series):
         raise InputError("Its pages differ in size. Save the scan's slices alone.")
+    needed = len(series) * first.size * first.keyframe.bitspersample // 8
+    if first.keyframe.compression == _UNCOMPRESSED and needed > file.filehandle.size:
+        raise cut_short(needed)
     pixels = allocate((len(series), *first.shape), first.dtype)
     for part, out in zip(series, pixels, strict=True):
         part.asarray(out=out)

@@ -20,7 +20,7 @@ AIM_MAGIC = b"AIMDATA_V030"
 
 _BLOCK = 512
 _PLAIN_TYPES = {0x010001: "i1", 0x0D0001: "i1", 0x160001: "u1", 0x020002: "<i2", 0x170002: "<u2", 0x030004: "<i4"}
-_FLOAT, _BIT_CUBES, _BINARY_RUNS, _BYTE_RUNS = 0x1A0004, 0x060001, 0x150001, 0x080002
+_FLOAT, _BIT_CUBES, _BINARY_RUNS, _BYTE_RUNS = 0x040004, 0x060001, 0x150001, 0x080002
 _LOG_FIELDS = {
     "Mu_Scaling": "mu_scaling",
     "HU: mu water": "mu_water",
@@ -74,16 +74,24 @@ def _read_aim(file: BinaryIO, wide: bool) -> Image:
         code, *numbers = struct.unpack_from("<i24q", structure, 12)
         spacing = np.array(numbers[21:]) / 1e6
     else:
-        code, *numbers = struct.unpack_from("<7i", structure, 20)
+        code, *numbers = struct.unpack_from("<10i", structure, 20)
         spacing = np.array([float(f"{_vax_number(structure[at : at + 4]):.7g}") for at in (108, 112, 116)])
     facts = _log_facts(_read_part(file, log_size).decode("latin-1"))
-    voxels = _aim_voxels(file, code, numbers[5:2:-1], data_size, wide)
-    image = placed(voxels, np.diag(spacing), spacing * numbers[:3])
+    # Filters leave a margin with no valid data, which the header calls the offset.
+    position, sizes, margin = np.reshape(numbers[:9], (3, 3))
+    if (margin < 0).any():
+        raise InputError("Its header is damaged. Copy the file again.")
+    if code in (_BINARY_RUNS, _BYTE_RUNS):
+        voxels = _unpack_runs(file, code, (sizes - 2 * margin)[::-1].tolist(), data_size, wide)
+    else:
+        valid = tuple(map(slice, margin[::-1], (sizes - margin)[::-1]))
+        voxels = np.ascontiguousarray(_aim_voxels(file, code, sizes[::-1].tolist())[valid])
+    image = placed(voxels, np.diag(spacing), spacing * (position + margin))
     # Bytes are masks and segmentations. Their log still holds the calibration of the scan that they came from.
     return _calibrated(image, facts) if code == 0x020002 else image
 
 
-def _aim_voxels(file: BinaryIO, code: int, shape: list[int], data_size: int, wide: bool) -> np.ndarray:
+def _aim_voxels(file: BinaryIO, code: int, shape: list[int]) -> np.ndarray:
     if code in _PLAIN_TYPES:
         return read_voxels(file, shape, _PLAIN_TYPES[code])
     if code == _FLOAT:
@@ -93,12 +101,14 @@ def _aim_voxels(file: BinaryIO, code: int, shape: list[int], data_size: int, wid
         return voxels.view(np.float32)
     if code == _BIT_CUBES:
         return _unpack_cubes(file, shape)
-    if code not in (_BINARY_RUNS, _BYTE_RUNS):
-        raise InputError(f"Its voxel type, {code:#x}, is not a grey value or a mask.")
+    raise InputError(f"Its voxel type, {code:#x}, is not known. Convert it to short or char in IPL.")
+
+
+def _unpack_runs(file: BinaryIO, code: int, shape: list[int], data_size: int, wide: bool) -> np.ndarray:
     # The data starts by repeating its own size.
     data = read_voxels(file, [data_size], "u1")[8 if wide else 4 :]
     if code == _BYTE_RUNS:
-        return _expand_runs(data[1::2], data[:-1:2], shape)
+        return _expand_runs(data[:-1:2], data[1::2], shape)
     # Runs take turns between two values. 255 stands for 254 voxels, after which the value stays.
     values, lengths = data[:2], data[2:]
     turns = np.cumsum(np.append(False, lengths[:-1] != 255), dtype=np.uint8)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +22,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 
 # Real sheets zip some tenfold.
 _MOST_ZIP_RATIO = 200
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+# The first that fits is taken: a few odd signs can make good UTF-8 look less likely than Windows-1252.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Sheet:
     rows: Callable[[], Iterator[list[str]]]
     delimiter: str = ""
     name: str = ""
+    may_span_lines: bool = False
 
 
 def read_text(path: Path) -> str:
@@ -46,7 +49,10 @@ def open_sheets(path: Path) -> list[Sheet]:
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path.name} is an old or password-protected workbook. Save it as plain .xlsx or CSV.")
     text = _decode(content, path)
-    return [Sheet(partial(_text_rows, text, delimiter, path), delimiter) for delimiter in ",;\t| "]
+    return [
+        Sheet(partial(_text_rows, text, delimiter, path), delimiter, may_span_lines='"' in text)
+        for delimiter in ",;\t| "
+    ]
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -60,7 +66,8 @@ def _read_bytes(path: Path) -> bytes:
 def _decode(content: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     text = "\0" if best is None else str(best).rstrip("\0\x1a")
     if "\0" in text:
         raise InputError(f"{path.name} is not text. Save it as CSV (UTF-8) or .xlsx.")

@@ -46,7 +46,7 @@ def read_stack(files: Sequence[Path], as_labels: bool) -> Image:
     logs = [file for file in files if extension(file) == ".log"]
     numbered = _choose_slices([file for file in files if extension(file) in PICTURE_EXTENSIONS], logs)
     if len(numbered) == 1:
-        return read_picture_file(*numbered.values(), as_labels)
+        return read_picture_file(next(iter(numbered.values())), as_labels)
     step, slices = _numbering_step(numbered), list(numbered.values())
     first = _read_slice(slices[0], as_labels)
     voxels = allocate((len(slices), *first.voxels.shape[1:]), first.voxels.dtype)

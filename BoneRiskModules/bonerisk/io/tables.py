@@ -18,7 +18,10 @@ from bonerisk.io.sheets import MOST_CELLS, Sheet, open_sheets
 _HEADER_WITHIN = 100
 _MOST_LISTED = 100
 _MOST_ROWS_NAMED = 10
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060"))
+# Invisible marks go, and East Asian full-width letters and digits become plain ones.
+_PLAIN = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060")) | {
+    0xFEE0 + code: code for code in range(33, 127)
+}
 # The two ways to make Excel keep a cell as text: ="007" and '007.
 _GUARDED = re.compile(r"""^="(.*)"$|^'([-+=@\d].*)$""")
 
@@ -74,11 +77,13 @@ class Table:
         if (values := self._plain_numbers(cells)) is not None:
             return values
         options = {cell: readings(cell) for cell in set(cells) if not is_missing(cell)}
-        marks = _marks_proved(options.values()) or self._decimal_marks
+        proved, has_whole = _marks_proved(options.values()), any(map(str.isdigit, options))
         value_of, faults = {}, {}
         for cell, found in options.items():
+            # Other columns can show that a mark is decimal. That it parts thousands takes more than that.
+            marks = proved or {mark for mark in self._decimal_marks if has_whole or mark in cell}
             likely = {found[mark] for mark in marks if mark in found} or set(found.values())
-            if len(likely) > 1 and "," not in cell and ("," not in marks or self.is_workbook):
+            if len(likely) > 1 and "," not in cell and (self.is_workbook or "," not in self._decimal_marks | proved):
                 likely = {found["."]}
             if len(likely) > 1:
                 faults[cell] = f"could be {min(likely):g} or {max(likely):g}. Write it without a thousands separator"
@@ -98,7 +103,7 @@ class Table:
             if "." in text or not re.search(r",(?!\d{3}$)", text, re.MULTILINE):
                 return None
             cells = [cell.replace(",", ".") for cell in cells]
-        elif "_" in text or ("." in text and "," in self._decimal_marks):
+        elif "_" in text or ("." in text and not self.is_workbook and "," in self._decimal_marks):
             return None
         try:
             values = np.array([cell or "nan" for cell in cells], float)
@@ -130,6 +135,8 @@ def read_table(path: Path | str, required: Sequence[str] = (), expected: Sequenc
     if not rows:
         problems.raise_any()
         raise InputError(f"{path.name} has no rows below its header.")
+    if sheet.may_span_lines:
+        _check_quotes(rows, body, sheet.delimiter, problems)
     columns: dict[str, list[str]] = {}
     for index, name in enumerate(names):
         if not name:
@@ -168,14 +175,15 @@ def _find_header(sheets: Sequence[Sheet], wanted: Collection[str], path: Path) -
     sheet, best, start, headings = max(found, key=lambda candidate: candidate[1])
     rivals = [other.name for other, rank, _, _ in found if other.name and rank[0] == best[0] > 0]
     if len(rivals) > 1:
-        names = " and ".join(map(quoted, rivals))
-        raise InputError(f"The sheets {names} of {path.name} could each be the table. Hide or remove all but one.")
+        both = " and ".join(map(quoted, rivals))
+        raise InputError(f"The sheets {both} of {path.name} could each be the table. Hide or remove all but one.")
     return sheet, start, headings
 
 
 def _read_body(sheet: Sheet, start: int, headings: list[str], problems: Problems) -> tuple[list[int], list[list[str]]]:
     """The rows that hold data, as wide as the header. Empty rows, comments and repeats of the header do not."""
-    width, rows, body = len(headings), [], []
+    width, rows = len(headings), []
+    body: list[list[str]] = []
     for row, cells in enumerate(islice(sheet.rows(), start + 1, None), start + 2):
         if len(cells) != width or cells[-1] == "":
             if cells and cells[0].startswith("#") and not any(cells[1:]) and width > 1:
@@ -193,10 +201,19 @@ def _read_body(sheet: Sheet, start: int, headings: list[str], problems: Problems
     return rows, body
 
 
+def _check_quotes(rows: list[int], body: list[list[str]], delimiter: str, problems: Problems) -> None:
+    """A stray quote turns the rows after it into one cell. A note of several lines does not look like rows."""
+    width = len(body[0])
+    for row, cells in zip(rows, body, strict=True):
+        _, _, later = "".join(cells).partition("\n")
+        if later and later.count(delimiter) >= width - 1 and (width > 2 or later.endswith("\n")):
+            problems.add(row, "A quote opens here and runs on over the next rows. Close or remove it.")
+
+
 def _tidy(cells: list[str]) -> list[str]:
     text = "".join(cells)
     if not text.isascii():
-        cells = [unicodedata.normalize("NFC", cell).translate(_INVISIBLE) for cell in cells]
+        cells = [unicodedata.normalize("NFC", cell).translate(_PLAIN) for cell in cells]
     if "'" in text or "=" in text:
         cells = [_GUARDED.sub(r"\1\2", cell) for cell in cells]
     return list(map(str.strip, cells))

@@ -1,9 +1,10 @@
 """The frames of a DICOM file: where each lies, and its pixels."""
 
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pydicom
@@ -32,7 +33,6 @@ _GROUPS = {
     "ImagerPixelSpacing": "FramePixelDataPropertiesSequence",
     "StackID": "FrameContentSequence",
 }
-_DEFERRED_BYTES = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +85,12 @@ class Frame:
 
 def read_frames(path: Path) -> list[Frame]:
     """The frames of a file, without their pixels. A report, a plan or a directory has none."""
-    header = _read_dataset(path, defer_size=_DEFERRED_BYTES)
+    header = _read_dataset(path, header_only=True)
     if "Rows" not in header:
-        return []
+        is_other = "Modality" in header and "Image Storage" not in uid.UID(header.get("SOPClassUID", "")).name
+        if is_other or "DirectoryRecordSequence" in header:
+            return []
+        raise InputError("It ends before its pixels. Copy the file again.")
     count = int(header.get("NumberOfFrames") or 1)
     if count > MOST_FRAMES:
         raise LimitError(f"Its header declares {count:,} frames, past the limit of {MOST_FRAMES:,}.")
@@ -95,8 +98,6 @@ def read_frames(path: Path) -> list[Frame]:
     syntax = header.file_meta.TransferSyntaxUID
     if not (syntax.is_compressed or syntax.is_deflated) and needed > path.stat().st_size:
         raise cut_short(needed)
-    # Small slices are not deferred, and a long series would keep them all.
-    header.pop("PixelData", None)
     return [Frame(path, header, index) for index in range(count)]
 
 
@@ -118,8 +119,10 @@ def read_pixels(frames: Sequence[Frame], as_labels: bool) -> Iterator[np.ndarray
         yield pixels
 
 
-def _read_dataset(path: Path, defer_size: int | None = None) -> pydicom.Dataset:
-    dataset = pydicom.dcmread(path, defer_size=defer_size, force=True)
+def _read_dataset(path: Path, header_only: bool = False) -> pydicom.Dataset:
+    # Unlike a file, a map allocates no more than it holds when a damaged length asks for gigabytes.
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        dataset = pydicom.dcmread(cast(BinaryIO, content), stop_before_pixels=header_only, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         is_implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
@@ -134,10 +137,11 @@ def _decode(dataset: pydicom.Dataset, indices: list[int]) -> Iterator[np.ndarray
     # pydicom's own decoder of lossless JPEG is under the GPL.
     import imagecodecs
 
+    decode: Any = imagecodecs.jpeg_decode
     if syntax in uid.JPEG2000TransferSyntaxes:
         decode = imagecodecs.jpeg2k_decode
-    else:
-        decode = imagecodecs.jpegls_decode if syntax in uid.JPEGLSTransferSyntaxes else imagecodecs.jpeg_decode
+    elif syntax in uid.JPEGLSTransferSyntaxes:
+        decode = imagecodecs.jpegls_decode
     chosen = set(indices)
     packed = generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1))
     yield from (decode(data) for index, data in enumerate(packed) if index in chosen)

@@ -19,7 +19,7 @@ def choose_series(files: Sequence[Path], wanted: str | None) -> Series:
     """The series with the `wanted` number, or else the only scan among scouts, dose reports and the like."""
     found = [part for series in _grouped(_all_frames(files), _series_key) for part in _acquisitions(series)]
     if not found:
-        raise InputError("It holds no image, or is cut short.")
+        raise InputError("It is DICOM, but holds no image.")
     named = _named(found)
     if wanted is not None and len(found) > 1:
         # 3 stands for 3.1 and 3.2, of which one may be a scout.

@@ -1,0 +1,155 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import tifffile
+from PIL import Image as Pillow
+
+from bonerisk.errors import InputError
+from bonerisk.grid import respace, to_sitk
+from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.io import ReadSettings, read_image, read_labels, read_mask, write_image
+from radiographs import save_dicom
+
+RAMP = Image(np.arange(8 * 12 * 10.0).reshape(8, 12, 10), (0.5, 0.6, 2), (-10, 5, 100))
+BOX = np.s_[2:5, 1:4, 4:9]
+INSIDE = np.zeros(RAMP.shape, bool)
+INSIDE[BOX] = True
+MASK = RAMP.with_voxels(INSIDE)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="mask.nrrd"):
+        write_image(tmp_path / name, content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        replace(MASK, origin=np.add(MASK.origin, 1e-5)),
+        MASK.crop(BOX),
+        replace(MASK, voxels=INSIDE[:, ::-1], origin=MASK.points([0, 11, 0]), direction=np.diag([1, -1, 1])),
+        replace(MASK, voxels=INSIDE.T, spacing=MASK.spacing[::-1], direction=np.eye(3)[::-1]),
+        respace(MASK, np.divide(MASK.spacing, 3), order=0),
+    ],
+    ids=["rounded", "cropped", "flipped", "transposed", "finer"],
+)
+@pytest.mark.parametrize("name", ["mask.nrrd", "mask.nii.gz"])
+def test_masks_are_matched_in_physical_space(mask, name, tmp_path):
+    sitk.WriteImage(to_sitk(mask), tmp_path / name)
+    assert np.array_equal(read_mask(tmp_path / name, RAMP), INSIDE)
+
+
+@pytest.mark.parametrize("read", [read_mask, read_labels])
+def test_a_mask_from_elsewhere_is_refused(read, saved):
+    with pytest.raises(InputError, match=r"mask\.nrrd.*does not overlap.*500\.0 mm"):
+        read(saved(replace(MASK, origin=(490, 5, 100))), RAMP)
+
+
+def test_empty_and_grey_files_are_no_masks(saved):
+    with pytest.raises(InputError, match="empty"):
+        read_mask(saved(RAMP.with_voxels(INSIDE & False)), RAMP)
+    with pytest.raises(InputError, match="grey values"):
+        read_mask(saved(RAMP.with_voxels(RAMP.voxels / 999)), RAMP)
+
+
+def test_several_labels_need_a_choice(saved):
+    labels = INSIDE * 100
+    labels[0], labels[7] = 127, 3
+    path = saved(RAMP.with_voxels(labels.astype(np.float32)))
+    with pytest.raises(InputError, match="3, 100, 127 with --segment"):
+        read_mask(path, RAMP)
+    assert np.array_equal(read_mask(path, RAMP, 100), INSIDE)
+    assert np.array_equal(read_mask(path, RAMP, "100, 127"), labels >= 100)
+    assert np.array_equal(read_mask(path, RAMP, "all"), labels > 0)
+    assert np.array_equal(read_labels(path, RAMP).labels.voxels, labels)
+
+
+def test_segments_round_trip_and_unused_ones_do_not_count(saved):
+    segments = (Segment(1, "Fémur, left: 骨", (1, 0.5, 0)), Segment(2, "Unused", (0, 0, 1)))
+    path = saved(Segmentation(MASK, segments), "a.seg.nrrd")
+    assert read_labels(path).segments == segments[:1]
+    for choice in (None, "fémur, LEFT: 骨", 1):
+        assert np.array_equal(read_mask(path, RAMP, choice), INSIDE)
+    with pytest.raises(InputError, match="no segment 'Unused'"):
+        read_mask(path, RAMP, "Unused")
+
+
+def test_overlapping_segments_in_cropped_layers(tmp_path):
+    layers = np.stack([INSIDE, np.roll(INSIDE, 1, axis=0)], axis=-1).astype(np.uint8)
+    volume = sitk.GetImageFromArray(layers[2:6, 1:4], isVector=True)
+    volume.SetSpacing(RAMP.spacing)
+    volume.SetOrigin(RAMP.points([2, 1, 0]))
+    for layer, name in enumerate(["Neck", "Head"]):
+        for field, value in {"Name": name, "Layer": str(layer), "LabelValue": "1"}.items():
+            volume.SetMetaData(f"Segment{layer}_{field}", value)
+    sitk.WriteImage(volume, path := tmp_path / "a.seg.nrrd")
+    assert np.array_equal(read_mask(path, RAMP, "neck"), INSIDE)
+    assert np.array_equal(read_mask(path, RAMP, "Head"), layers[..., 1])
+    assert np.array_equal(read_image(path, ReadSettings(segment="Head")).voxels, layers[2:6, 1:4, :, 1])
+    assert np.bincount(read_labels(path, RAMP).labels.voxels.ravel())[1:].tolist() == [15, 45]
+    for choice, message in [(None, "'Neck', 'Head'"), (1, "Several of its segments")]:
+        with pytest.raises(InputError, match=message):
+            read_mask(path, RAMP, choice)
+
+
+@pytest.mark.parametrize("drawn_at", [1, 0.353, 0.02])
+@pytest.mark.parametrize("spacing", [None, "0.02"])
+def test_a_mask_drawn_at_a_placeholder_size_fits(drawn_at, spacing, saved, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", RAMP.voxels)
+    image = read_image(tmp_path / "a.tif", ReadSettings(spacing=spacing))
+    drawn = Image(INSIDE, (drawn_at,) * 3)
+    for mask in (drawn, drawn.crop(BOX)):
+        assert np.array_equal(read_mask(saved(mask), image), INSIDE)
+
+
+@pytest.mark.parametrize("box", [np.s_[:, :, :], BOX])
+@pytest.mark.parametrize("size", [0.01, 0.02 / 3, 0.015])
+def test_our_own_finer_mask_of_a_picture_fits(box, size, saved, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", RAMP.voxels)
+    image = read_image(tmp_path / "a.tif", ReadSettings(spacing="0.02"))
+    finer = respace(image.with_voxels(INSIDE).crop(box), size, order=0)
+    assert np.array_equal(read_mask(saved(finer), image), INSIDE)
+
+
+def test_a_corrected_voxel_size_takes_the_mask_along(saved):
+    image = read_image(saved(RAMP, "image.nrrd"), ReadSettings(spacing="0.02"))
+    assert np.array_equal(read_mask(saved(respace(MASK, np.divide(MASK.spacing, 3), order=0)), image), INSIDE)
+    assert np.array_equal(read_mask(saved(image.with_voxels(INSIDE).crop(BOX)), image), INSIDE)
+
+
+def test_a_mask_of_unknown_scale_is_refused(saved, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", RAMP.voxels)
+    oversampled = respace(Image(INSIDE, (1, 1, 1)), 1 / 3, order=0)
+    with pytest.raises(InputError, match="not on the image's own pixels"):
+        read_mask(saved(oversampled), read_image(tmp_path / "a.tif", ReadSettings(spacing="0.02")))
+
+
+def test_a_mask_drawn_at_the_detectors_scale_fits(saved, tmp_path):
+    tags = {"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0.16, 0.16]}
+    image = read_image(save_dicom(tmp_path / "a.dcm", RAMP.voxels[0].astype(np.uint16), **tags))
+    drawn = Image(INSIDE[2], (0.2, 0.2, 1)).crop((slice(None), *BOX[1:]))
+    assert np.array_equal(read_mask(saved(drawn), image)[0], INSIDE[2])
+
+
+def test_painted_masks(tmp_path):
+    image, inside = RAMP.crop(np.s_[2:3, :, :]), INSIDE[2]
+    red = (inside[..., None] * [255, 0, 0]).astype(np.uint8)
+    clear = np.dstack([np.full((12, 10, 3), 255), inside * 255]).astype(np.uint8)
+    pictures = {"bits.png": inside, "bits.tif": inside, "red.png": red, "clear.png": clear, "lossy.jpg": red}
+    for name, pixels in pictures.items():
+        Pillow.fromarray(pixels).save(tmp_path / name)
+        assert np.array_equal(read_mask(tmp_path / name, image)[0], inside), name
+    with pytest.raises(InputError, match="is 10 × 12 and the image is 10 × 12 × 8"):
+        read_mask(tmp_path / "red.png", RAMP)
+
+
+def test_real_femurs(shared):
+    ct = read_image(shared / "data/hip/pelvis002_ct.nrrd")
+    means = [ct.voxels[read_mask(shared / "data/hip/pelvis002_femurs.nrrd", ct, label)].mean() for label in (1, 2)]
+    assert means == pytest.approx([342.1, 350.4], abs=0.05)
