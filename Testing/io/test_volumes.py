@@ -72,6 +72,11 @@ def test_itk_reads_what_we_write(dtype, compress, tmp_path):
     assert_same(from_sitk(sitk.ReadImage(tmp_path / "a.nrrd")), example(dtype))
 
 
+def test_half_floats_are_widened(tmp_path):
+    write_image(tmp_path / "a.nrrd", example(np.float16))
+    assert_same(read_image(tmp_path / "a.nrrd"), example(np.float32))
+
+
 def test_many_pieces_make_one_valid_gzip_stream(tmp_path):
     voxels = np.random.default_rng(0).integers(0, 9, (40, 600, 1000), np.uint8)[:, :, ::2]
     write_image(tmp_path / "a.nrrd", Image(voxels, (1, 1, 1)))

@@ -68,6 +68,7 @@ def gather_cohort(
     inputs: Sequence[Path | str] | None,
     table: Path | str | None = None,
     *,
+    files: Sequence[str] = ("image",),
     shared_files: Mapping[str, Path | str | None] | None = None,
     shared_fields: Mapping[str, str | None] | None = None,
     classes: Sequence[str] | None = None,
@@ -76,25 +77,25 @@ def gather_cohort(
     """The cohort of a command that takes images or a table.
 
     `shared_files` and `shared_fields` come from options such as --mask and --side, and hold for every
-    scan that lacks its own.
+    scan that lacks its own. `files` are the columns that a table must fill.
     """
     paths = [Path(path) for path in inputs or ()]
     if table is None and len(paths) == 1 and paths[0].is_file() and extension(paths[0]) in TABLE_SUFFIXES:
         table, paths = paths[0], []
     if bool(table) == bool(paths):
         raise InputError("Give either one or more images, or a table of them with --cohort.")
-    files = {role: Path(path) for role, path in (shared_files or {}).items() if path}
-    if absent := [without_uids(str(path)) for path in (*paths, *files.values()) if not path.exists()]:
+    shared = {role: Path(path) for role, path in (shared_files or {}).items() if path}
+    if absent := [without_uids(str(path)) for path in (*paths, *shared.values()) if not path.exists()]:
         raise InputError(f"There is no file {', '.join(absent)}.")
     if table:
-        roles = list(dict.fromkeys([*_USUAL_FILES, *(shared_files or ())]))
-        cohort = read_cohort(table, optional_files=roles, classes=classes, covariates=covariates)
+        roles = [role for role in dict.fromkeys([*_USUAL_FILES, *(shared_files or ())]) if role not in files]
+        cohort = read_cohort(table, files, roles, classes=classes, covariates=covariates)
     else:
         paths = list({path.resolve(): path for path in paths}.values())
         scans = (Scan(name, {"image": path}) for name, path in zip(subject_names(paths), paths, strict=True))
         cohort = Cohort(tuple(scans), tuple(paths))
-    filled = tuple(_fill_in(scan, files, shared_fields or {}) for scan in cohort.scans)
-    return Cohort(filled, (*cohort.sources, *files.values()), cohort.classes)
+    filled = tuple(_fill_in(scan, shared, shared_fields or {}) for scan in cohort.scans)
+    return Cohort(filled, (*cohort.sources, *shared.values()), cohort.classes)
 
 
 def _fill_in(scan: Scan, files: Mapping[str, Path], fields: Mapping[str, str | None]) -> Scan:

@@ -74,10 +74,10 @@ def write_image(path: Path | str, content: Image | Segmentation, compress: bool 
     if path.suffix.lower() != ".nrrd":
         raise InputError(f"Images are written as NRRD, so end the name {path.name} in .nrrd.")
     image = content.labels if isinstance(content, Segmentation) else content
-    voxels = image.voxels.view(np.uint8) if image.voxels.dtype == bool else image.voxels
-    voxels = voxels.astype(np.float32) if voxels.dtype == np.float16 else voxels
+    voxels, own_type = image.voxels, image.voxels.dtype.str[1:]
+    stored_type = {"b1": "u1", "f2": "f4"}.get(own_type, own_type)
     fields = {
-        "type": _TYPES[voxels.dtype.str[1:]][0],
+        "type": _TYPES[stored_type][0],
         "dimension": 3,
         "space": "left-posterior-superior",
         "sizes": " ".join(map(str, voxels.shape[::-1])),
@@ -92,7 +92,7 @@ def write_image(path: Path | str, content: Image | Segmentation, compress: bool 
     lines += [name + ":=" + value.replace("\\", "\\\\").replace("\n", "\\n") for name, value in pairs.items()]
     with atomic(path) as partial, partial.open("wb") as file:
         file.write("\n".join([*lines, "", ""]).encode())
-        write_voxels(file, voxels, compress)
+        write_voxels(file, voxels, "<" + stored_type, compress)
 
 
 def _read_header(file: BinaryIO) -> dict[str, str]:

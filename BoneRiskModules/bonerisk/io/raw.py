@@ -74,13 +74,13 @@ def cut_short(needed: int) -> InputError:
     return InputError(f"Its header declares {needed:,} bytes of voxels, and it holds fewer. Copy the file again.")
 
 
-def write_voxels(file: BinaryIO, voxels: np.ndarray, deflated: bool) -> None:
-    """Write little-endian voxels. Pieces are deflated on all cores, and join into one gzip stream."""
+def write_voxels(file: BinaryIO, voxels: np.ndarray, dtype: DTypeLike, deflated: bool) -> None:
+    """Write the voxels as `dtype`. Pieces are deflated on all cores, and join into one gzip stream."""
     step = max(1, _PIECE // voxels[0].nbytes)
     starts = range(0, len(voxels), step)
 
     def piece(start: int) -> np.ndarray:
-        return np.ascontiguousarray(voxels[start : start + step], voxels.dtype.newbyteorder("<"))
+        return np.ascontiguousarray(voxels[start : start + step], dtype)
 
     def deflate(data: np.ndarray) -> bytes:
         packer = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
@@ -90,13 +90,13 @@ def write_voxels(file: BinaryIO, voxels: np.ndarray, deflated: bool) -> None:
         file.writelines(piece(start).data for start in starts)
         return
     file.write(b"\x1f\x8b\x08\0\0\0\0\0\0\xff")
-    checksum, batch = 0, 8 * thread_count()
+    checksum, batch = 0, 4 * thread_count()
     for first in range(0, len(starts), batch):
         pieces = [piece(start) for start in starts[first : first + batch]]
         file.writelines(thread_map(deflate, pieces))
         for data in pieces:
             checksum = zlib.crc32(data.data, checksum)
-    file.write(b"\x03\0" + struct.pack("<II", checksum, voxels.nbytes % 2**32))
+    file.write(b"\x03\0" + struct.pack("<II", checksum, voxels.size * np.dtype(dtype).itemsize % 2**32))
 
 
 def _inflate(file: BinaryIO, buffer: memoryview, skip: int) -> None:
