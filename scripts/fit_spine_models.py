@@ -8,7 +8,7 @@ FOLDER holds two tables made from NHANES 2013–2014: nhanes_landmarks.csv, with
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from bonerisk.io.landmarks import LEVELS, Landmarks
+from bonerisk.io.landmarks import LEVELS, Landmarks, parse_levels
+from bonerisk.io.landmarks.record import point_labels
 from bonerisk.io.records import plain
 from bonerisk.learning.folds import grouped_folds
 from bonerisk.spine import builtin
@@ -25,7 +26,7 @@ from bonerisk.spine.detector import FEATURES, OWN_FEATURES, Detector, features
 from bonerisk.spine.geometry import depths, heights, level_indices, standing, upright
 from bonerisk.spine.inputs import read_study
 from bonerisk.spine.procrustes import align, as_real, mean_shape, point_distribution, preshape
-from bonerisk.spine.proposal import PRIOR_LEVELS, ShapePrior, propose
+from bonerisk.spine.proposal import PRIOR_LEVELS, ShapePrior, key_points, propose
 from bonerisk.spine.ratios import Normals, height_loss, normals_by_sex
 from bonerisk.spine.risk import train
 from bonerisk.spine.settings import ShapeTrainSettings
@@ -36,6 +37,12 @@ from bonerisk.stats.resampling import bootstrap
 PRIOR_MODES = 60
 # The cutoff maximises a smoothed F1, which for so rare a finding is nearly κ. In log odds.
 CUTOFF_SMOOTHING = 0.3
+# How much of the spine the detector is shown at once.
+VIEWS = {
+    "whole spine": ["T4-L4"],
+    "four or five levels": ["T4-T8", "T9-T12", "L1-L4"],
+    "one level": list(parse_levels("T4-L4")),
+}
 
 
 def gradings(annotations: Sequence[Landmarks]) -> np.ndarray:
@@ -72,26 +79,22 @@ def _logistic(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.n
     return np.append(weights, -cutoffs[np.argmax(first @ called / (called.sum(axis=0) + first.sum()))])
 
 
-def held_out_verdicts(points: np.ndarray, graded: np.ndarray, seed: int) -> dict[str, np.ndarray]:
-    """Verdicts by normals, weights and cutoff that never saw that person, given more or less of the spine."""
-    levels = np.arange(len(LEVELS))
-    views = {
-        "whole spine": [levels >= 0],
-        "four levels at a time": [(levels // 4 == part) for part in range(len(LEVELS) // 4)],
-        "one level at a time": [levels == level for level in level_indices(PRIOR_LEVELS)],
-    }
+def held_out_verdicts(
+    points: np.ndarray, graded: np.ndarray, seed: int, views: Collection[str]
+) -> dict[str, np.ndarray]:
+    """For some of `VIEWS`, verdicts by normals, weights and a cutoff that never saw that person."""
     verdicts = {name: np.full(points.shape[:2], np.nan) for name in views}
     for training, test in grouped_folds((graded[0] == 1).any(axis=1), seed=seed):
         detector = fit_detector(points[training], graded[:, training])
-        for name, masks in views.items():
-            for shown in masks:
+        for name in views:
+            for shown in (np.isin(LEVELS, parse_levels(span)) for span in VIEWS[name]):
                 verdict = detector.verdict(np.where(shown[:, None], points[test], np.nan))
                 verdicts[name][np.ix_(test, shown)] = verdict[:, shown]
     return verdicts
 
 
 def validate_detector(points: np.ndarray, graded: np.ndarray, repeats: int = 5) -> dict[str, Any]:
-    runs = [held_out_verdicts(points, graded, seed) for seed in range(repeats)]
+    runs = [held_out_verdicts(points, graded, seed, VIEWS) for seed in range(repeats)]
     truth, first = graded[0], runs[0]["whole spine"]
     known = np.isfinite(truth) & np.isfinite(first)
     kappas = {name: [kappa(truth[known], run[name][known]) for run in runs] for name in runs[0]}
@@ -135,12 +138,10 @@ def fit_prior(points: np.ndarray) -> ShapePrior:
 def validate_prior(annotations: Sequence[Landmarks], points: np.ndarray) -> dict[str, Any]:
     """Fit to every other person, and propose for the rest: distances as a share of the vertebra's height."""
     prior, figures = fit_prior(points[::2]), {}
-    for span, middles in (("L1-L4", ()), ("T4-L4", ()), ("T4-L4", ("T8", "T12"))):
-        top, bottom = (LEVELS.index(level) for level in span.split("-"))
-        levels, errors = LEVELS[top : bottom + 1], []
-        clicked = np.zeros((len(levels), 6), bool)
-        clicked[[0, *map(levels.index, middles)], 0:3:2] = clicked[-1, 3::2] = True
-        for item, upright_points in zip(annotations[1::2], points[1::2, top : bottom + 1], strict=True):
+    for span in ("L1-L4", "T4-L4"):
+        levels, errors = parse_levels(span), []
+        clicked = np.isin(point_labels(levels), key_points(levels)).reshape(len(levels), -1)
+        for item, upright_points in zip(annotations[1::2], points[1::2, level_indices(levels)], strict=True):
             if np.isfinite(upright_points).all():
                 truth = np.array([item.vertebra(level) for level in levels])
                 proposed = propose(

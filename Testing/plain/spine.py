@@ -100,3 +100,21 @@ def leave_out(shapes, training, held_out):
         )
         for alignment in ("gpa", "dsa")
     }
+
+
+def boxes(generator, cases, effect=0.0, noise=0.5):
+    """Five-vertebra spines in random poses, as preshapes. Cases lose `effect` of the anterior height of two."""
+    spines = []
+    for is_case in cases:
+        place, heading, points = 0j, 1 + 0j, []
+        bend = generator.normal(-0.12, 0.04)
+        for level in range(5):
+            height, depth = generator.normal(28, 1), generator.normal(36, 1.2)
+            lost = height * effect * (is_case and level in (1, 2)) * np.array([1, 0.5, 0])
+            along = depth * np.array([0.5, 0, -0.5])
+            points += [place + heading * np.concatenate([along - 1j * lost, along - 1j * height])]
+            place, heading = place - 1j * heading * (height + 9), heading * np.exp(1j * bend)
+        points = np.concatenate(points) + generator.normal(0, noise, (30, 2)) @ [1, 1j]
+        points = (points - points.mean()) * np.exp(1j * generator.uniform(0, 6.3))
+        spines.append(points / np.linalg.norm(points))
+    return np.array(spines)

@@ -56,7 +56,7 @@ def measure_files(
             [*result.rows, *({"subject": subject, "error": error} for subject, error in inputs.failures)],
             grading_report.grading_sections(result, agreement, notes),
             columns=VERTEBRA_COLUMNS,
-            summary={"headline": grading_report.headline(result), **_counts(result), "notes": notes},
+            summary={"headline": result.headline, **_counts(result), "notes": notes},
             files={"spines.csv": result.spine_rows} | ({"agreement.csv": agreement} if agreement else {}),
             failures=failures,
             subtitle=inputs.annotations[0].title
@@ -145,7 +145,10 @@ def convert_files(
     """Write the landmarks again: as one table or TPS file, or as a markups file for each spine."""
     settings = settings or ConvertSettings()
     inputs = read_study(landmarks, None, settings)
-    spines = [item for item in inputs.annotations if item.levels]
+    spines = [item for item in inputs.annotations if item.levels and settings.subject in (None, item.subject)]
+    if not spines:
+        known = ", ".join(list(dict.fromkeys(item.subject for item in inputs.annotations if item.levels))[:_MOST_NAMED])
+        raise InputError(f"There is no such spine. The first subjects with points are: {known or 'none'}.")
     if settings.to in ("csv", "tps"):
         names, groups = ["landmarks"], [spines]
     else:
@@ -153,7 +156,7 @@ def convert_files(
     with Run("spine convert", inputs.sources, [settings], study, progress) as run:
         files = {f"{name}.{settings.to}": group for name, group in zip(names, groups, strict=True)}
         rows = [_listing(item, name) for name, group in files.items() for item in group]
-        unread = [(item.title, text) for item in inputs.annotations for text in dict.fromkeys(item.problems.values())]
+        unread = [(item.title, text) for item in spines for text in dict.fromkeys(item.problems.values())]
         return run.finish(
             "Converted landmarks",
             rows,

@@ -44,7 +44,7 @@ class Spines:
         annotation = self.annotations[spine]
         if level in self.faults[spine]:
             return self.faults[spine][level]
-        missing = np.flatnonzero(np.isnan(annotation.vertebra(level)).any(axis=1))
+        missing = np.flatnonzero(~_usable(annotation.vertebra(level)))
         if len(missing) == len(POINTS):
             return f"{level} has no points."
         return f"{level} lacks its {_listed(missing)}." if len(missing) else ""
@@ -57,7 +57,7 @@ def upright(annotations: Sequence[Landmarks]) -> Spines:
     faults = [dict(annotation.problems) for annotation in annotations]
     for spine, annotation in zip(solid, annotations, strict=True):
         spine[level_indices(annotation.levels), :, : annotation.points.shape[-1]] = annotation.points
-    solid[~(abs(solid) < _LARGEST_COORDINATE).all(axis=-1)] = np.nan
+    solid[~_usable(solid)] = np.nan
 
     for check in (_stray_points, _misplaced_vertebrae, _overlaps):
         for spine, level, text in list(check(solid)):
@@ -129,6 +129,10 @@ def plane(solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # The overall spread decides where the vertebrae alone cannot, as with two points each.
     axes = np.linalg.eigh(local.mT @ local + 1e-6 * overall.mT @ overall)[1]
     return centre, axes[..., 1] + 1j * axes[..., 2]
+
+
+def _usable(solid: np.ndarray) -> np.ndarray:
+    return (abs(solid) < _LARGEST_COORDINATE).all(axis=-1)
 
 
 def _facing_right(solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,23 +23,6 @@ _LISTED = (
 )
 
 
-def headline(result: Morphometry) -> str:
-    rows = [row for row in result.rows if row.get("grade") is not None]
-    judged, broken = ([row for row in rows if row["fractured"] in values] for values in ((0, 1), (1,)))
-    spines = len(result.spines.annotations)
-    if not judged:
-        return "No vertebra has a verdict."
-    if spines > 1:
-        text = f"{len(broken):,} of {len(judged):,} vertebrae are fractured, in {spines:,} spines."
-    elif broken:
-        text = "Fractured: " + ", ".join(f"{r['level']} (grade {r['grade']} {r['deformity']})" for r in broken) + "."
-    else:
-        text = f"No fracture in {len(judged)} {'vertebrae' if len(judged) > 1 else 'vertebra'}."
-    if "incident" in result.values:
-        text += f" New or worse since the first visit: {sum(row['incident'] == 1 for row in rows):,}."
-    return text
-
-
 def grading_sections(result: Morphometry, agreement: Sequence[Row], notes: Sequence[str]) -> list[Section]:
     alone = len(result.spines.annotations) == 1
     figures = builtin.detector_performance()
@@ -49,7 +32,7 @@ def grading_sections(result: Morphometry, agreement: Sequence[Row], notes: Seque
         "Heights alone cannot tell a fracture from other deformities, so check the images."
     )
     overview = _one_spine(result) if alone else _cohort(result)
-    sections = [Section("Result", [Text(headline(result)), overview[0], *map(Note, notes), *overview[1:], about])]
+    sections = [Section("Result", [Text(result.headline), overview[0], *map(Note, notes), *overview[1:], about])]
     if not alone:
         sections.append(_contact_sheet(result))
     if agreement:
@@ -109,13 +92,8 @@ def _contact_sheet(result: Morphometry) -> Section:
 
 
 def _picture(result: Morphometry, spine: int, caption: str) -> Picture:
-    grades, kinds = result.values["grade"][spine], result.values["deformity"][spine]
-    captions = [
-        f"{level} {kind} {grade:.0f}" if grade > 0 else level
-        for level, grade, kind in zip(LEVELS, grades, kinds, strict=True)
-    ]
-    svg = spine_svg(result.spines.points[spine], [grade_color(grade) for grade in grades], captions)
-    return Picture(svg, caption, "svg+xml")
+    colors = [grade_color(grade) for grade in result.values["grade"][spine]]
+    return Picture(spine_svg(result.spines.points[spine], colors, result.captions(spine)), caption, "svg+xml")
 
 
 def _ratio_profile(result: Morphometry, ratio: int, name: str, axes: Any) -> None:

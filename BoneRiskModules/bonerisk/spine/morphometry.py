@@ -70,6 +70,33 @@ class Morphometry:
             rows.append(row)
         return rows
 
+    @property
+    def headline(self) -> str:
+        rows = [row for row in self.rows if row.get("grade") is not None]
+        judged, broken = ([row for row in rows if row["fractured"] in values] for values in ((0, 1), (1,)))
+        spines = len(self.spines.annotations)
+        if not judged:
+            return "No vertebra has a verdict."
+        if spines > 1:
+            text = f"{len(broken):,} of {len(judged):,} vertebrae are fractured, in {spines:,} spines."
+        elif broken:
+            text = (
+                "Fractured: " + ", ".join(f"{r['level']} (grade {r['grade']} {r['deformity']})" for r in broken) + "."
+            )
+        else:
+            text = f"No fracture in {len(judged)} {'vertebrae' if len(judged) > 1 else 'vertebra'}."
+        if "incident" in self.values:
+            text += f" New or worse since the first visit: {sum(row['incident'] == 1 for row in rows):,}."
+        return text
+
+    def captions(self, spine: int) -> list[str]:
+        """For each of `LEVELS`, its name and any grade."""
+        grades, kinds = self.values["grade"][spine], self.values["deformity"][spine]
+        return [
+            f"{level} {kind} {grade:.0f}" if grade > 0 else level
+            for level, grade, kind in zip(LEVELS, grades, kinds, strict=True)
+        ]
+
     def _remarks(self, spine: int, level: str, row: Mapping[str, Any]) -> dict[str, str]:
         if level in self.spines.faults[spine]:
             return {"notes": "", "error": self.spines.faults[spine][level]}
@@ -145,7 +172,7 @@ def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:
         "mccloskey": np.minimum(mccloskey, 1),
         "mccloskey_type": np.array(["", *ratios.MCCLOSKEY_TYPES])[np.nan_to_num(mccloskey).astype(int)],
         "body_angle_deg": np.angle(lower * upper.conj(), deg=True),
-        "disc_angle_deg": np.angle(lower, deg=True) - ratios.adjacent(np.angle(upper, deg=True))[..., 1],
+        "disc_angle_deg": ratios.adjacent(np.angle(upper, deg=True))[..., 1] - np.angle(lower, deg=True),
     }
 
 

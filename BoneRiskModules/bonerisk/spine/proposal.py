@@ -1,16 +1,18 @@
 """Proposing the points that are not placed yet, from those that are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bonerisk.io.landmarks.record import LEVELS, POINTS, Landmarks
+from bonerisk.io.landmarks.record import LEVELS, POINTS, Landmarks, point_label
 from bonerisk.spine.geometry import level_indices, plane
 from bonerisk.spine.procrustes import as_complex, as_real
 
 PRIOR_LEVELS = LEVELS[LEVELS.index("T4") :]
 FEWEST_POINTS = 3
 _POSE_ROUNDS = 3
+_LONGEST_STRETCH = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,15 @@ class ShapePrior:
         own = shape - shape[known].mean()
         factor = np.vdot(own[known], points[known] - centre) / np.vdot(own[known], own[known])
         return own * factor + centre, float(target @ (target - design @ weights))
+
+
+def key_points(levels: Sequence[str]) -> list[str]:
+    """The labels worth clicking before the rest is proposed: both ends, and every few levels of a long spine."""
+    stretches = -(-len(levels) // _LONGEST_STRETCH)
+    tops = [levels[len(levels) * part // stretches] for part in range(stretches)]
+    return [point_label(level, point) for level in tops for point in ("sa", "sp")] + [
+        point_label(levels[-1], point) for point in ("ia", "ip")
+    ]
 
 
 def propose(landmarks: Landmarks, prior: ShapePrior | None = None) -> Landmarks:

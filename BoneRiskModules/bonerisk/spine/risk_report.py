@@ -6,30 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from bonerisk.io.landmarks.record import POINTS
 from bonerisk.learning.model import Model
 from bonerisk.report.blocks import Block, Column, Gallery, Picture, Section, Table, Text
 from bonerisk.report.charts import COLORS, chart
 from bonerisk.spine.comparison import Comparison
-from bonerisk.spine.drawing import spine_svg
-from bonerisk.spine.population import RISK_SHAPES, Population
-from bonerisk.spine.procrustes import as_complex
+from bonerisk.spine.drawing import risk_shape_svgs
+from bonerisk.spine.population import Population
 from bonerisk.spine.risk import Shapes
 from bonerisk.spine.scorers import AnatomyScorer
 from bonerisk.stats.roc import roc_curve
-
-_SHAPE_COLORS = (COLORS[0], COLORS[-1], COLORS[1])
 
 
 def shape_section(model: Model, shapes: Shapes | None = None) -> Section:
     """The low-risk to high-risk shapes and, of `shapes` that are a single spine, that spine."""
     population: Population = model.extras["population"]
-    pictures = [
-        _picture(population, shape.points, color, name.capitalize())
-        for shape, color, name in zip(population.risk_shapes(), _SHAPE_COLORS, RISK_SHAPES, strict=True)
-    ]
+    drawn = population.risk_shapes()
     if shapes and len(shapes.scans) == 1:
-        pictures.append(_picture(population, population.aligned(shapes.preshapes), COLORS[2], shapes.scans[0].title))
+        drawn.append(population.landmarks(shapes.scans[0].title, population.aligned(shapes.preshapes)))
+    pictures = [
+        Picture(svg, shape.subject, "svg+xml") for shape, svg in zip(drawn, risk_shape_svgs(drawn), strict=True)
+    ]
     blocks: list[Block] = [
         Text("The training spines' mean (dashed), and 3 SD of the shape score either way. They face right."),
         Gallery(pictures, 150),
@@ -78,11 +74,6 @@ def _shown(row: dict[str, Any]) -> dict[str, Any]:
         "Usual ridge": row["ridge"],
         **{label: row[name] for name, label in optional.items() if name in row},
     }
-
-
-def _picture(population: Population, coordinates: np.ndarray, color: str, caption: str) -> Picture:
-    points, mean = (as_complex(xy).reshape(-1, len(POINTS)) for xy in (coordinates, population.distribution.mean))
-    return Picture(spine_svg(points, [color] * len(points), population.levels, mean, 60), caption, "svg+xml")
 
 
 def _effects(scorer: AnatomyScorer, axes: Any) -> None:

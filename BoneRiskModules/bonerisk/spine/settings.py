@@ -67,3 +67,4 @@ class ShapeScoreSettings(ScoreSettings, LandmarkSettings):
 class ConvertSettings(LandmarkSettings):
     to: Literal["csv", "mrk.json", "fcsv", "tps"] = setting("csv", "Format", "What to write.")
     frame: Literal["LPS", "RAS"] = setting("LPS", "Coordinate system", "Of the markups files that are written.")
+    subject: str | None = setting(None, "Subject", "Only this subject's spines. By default, all.")

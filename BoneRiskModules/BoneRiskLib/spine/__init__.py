@@ -1,0 +1,1 @@
+"""The Vertebral Shape module's logic, form and guided placement."""
