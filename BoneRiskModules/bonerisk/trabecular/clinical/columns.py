@@ -1,4 +1,4 @@
-"""The columns that `restore` adds to results.csv."""
+"""The columns that `restore` and `compare` add to results.csv."""
 
 from bonerisk.report.blocks import Column
 
@@ -14,4 +14,14 @@ COLUMNS = (
     Column("restore_inputs", "Sources", "", "Where the blur and the two levels came from."),
     Column("bv_tv_sensitivity_pct", "Sensitivity of BV/TV", "%", _MOVE.format("BV/TV")),
     Column("tb_th_sensitivity_pct", "Sensitivity of Tb.Th", "%", _MOVE.format("Tb.Th")),
+)
+
+# The indices on which a scan is compared with its reference.
+COMPARED = (
+    *("bv_tv", "tb_th_mm", "tb_sp_mm", "tb_sc_mm", "tb_n_per_mm", "tb_nd_per_mm3", "tb_tm_per_mm3"),
+    *("conn_d_per_mm3", "bs_bv_per_mm", "da"),
+)
+DICE = Column("dice", "Dice", "", "Overlap with the reference's bone in the common region.", headline=True)
+CORRELATION = Column(
+    "registration_r", "Registration r", "", "Correlation of the registered scans' detail. Under 0.5 is refused."
 )

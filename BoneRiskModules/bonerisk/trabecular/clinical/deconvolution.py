@@ -16,14 +16,16 @@ from bonerisk.progress import Progress, silent
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
 
-# More steps leave the overlap as it is, and barely thin the trabeculae further.
-_STEPS = 40
+_STEPS = 36
 _PENALTY = 0.005
 _RELAXATION = 1.7
 # Each step pushes voxels this much away from one half, since bone is there or not.
-_CONTRAST = 1.04
+_CONTRAST = 1.08
+# The blur cannot tell a lump from several thin trabeculae. Bone is the latter, so each step also lowers a
+# voxel by this share of the bone around it, within a Gaussian of this SD in mm.
+_CROWDING, _CROWDING_REACH = 0.36, 0.15
 # Back-projection leaves more noise at higher frequencies, which are trusted less by this much.
-_NOISE_RAMP = 0.7
+_NOISE_RAMP = 0.6
 _LEAST_RESPONSE = 0.003
 _TILE = 112
 
@@ -38,13 +40,18 @@ class _AxisBlur(NamedTuple):
 
 
 def deconvolve(
-    blurred: np.ndarray, fwhm: np.ndarray, region: np.ndarray | None = None, progress: Progress = silent
+    blurred: np.ndarray,
+    fwhm: np.ndarray,
+    step: np.ndarray,
+    region: np.ndarray | None = None,
+    progress: Progress = silent,
 ) -> tuple[np.ndarray, float]:
-    """Each voxel's bone fraction, and the region's, for a blur of `fwhm` voxels along (z, y, x).
+    """Each voxel's bone fraction, and the region's, for a blur of `fwhm` mm and voxels of `step` mm along (z, y, x).
 
     The region's fraction is not the mean of the first result: clipping turns noise into bone.
     """
-    halo = np.ceil(2 * fwhm).astype(int)
+    reach = min(_CROWDING_REACH, fwhm.min() / 2) / step
+    halo = np.ceil(2 * fwhm / step).astype(int)
     cuts = [np.linspace(0, n, 1 + -(-n // _TILE)).astype(int).tolist() for n in blurred.shape]
     tiles = [tuple(slice(*ends) for ends in tile) for tile in product(*map(pairwise, cuts))]
     sharp, volume = np.zeros(blurred.shape, np.float32), 0.0
@@ -55,14 +62,14 @@ def deconvolve(
             continue
         wider = tuple(slice(max(0, part.start - h), part.stop + h) for part, h in zip(tile, halo, strict=True))
         own = tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(tile, wider, strict=True))
-        bounded, faithful = _solve(blurred[wider], fwhm)
+        bounded, faithful = _solve(blurred[wider], fwhm / step, reach)
         sharp[tile] = bounded[own]
         volume += faithful[own].sum(where=inside, dtype=float)
     return sharp, volume / (blurred.size if region is None else np.count_nonzero(region))
 
 
-def _solve(blurred: np.ndarray, fwhm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The estimate that keeps the bounds, and the one that keeps the grey values."""
+def _solve(blurred: np.ndarray, fwhm: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The estimate that keeps the bounds, and the one that keeps the grey values. Lengths are in voxels."""
     axes = [_axis_blur(length, float(width)) for length, width in zip(blurred.shape, fwhm, strict=True)]
     forward, backward = [axis.hidden for axis in axes], [axis.hidden.T for axis in axes]
     response = axes[0].response[:, None, None] * axes[1].response[:, None] * axes[2].response
@@ -71,7 +78,10 @@ def _solve(blurred: np.ndarray, fwhm: np.ndarray) -> tuple[np.ndarray, np.ndarra
     data = _transform(blurred, [axis.seen for axis in axes])
 
     bounded = np.pad(blurred.clip(0, 1), [(axis.rim, axis.rim) for axis in axes], mode="edge")
-    excess = np.zeros_like(bounded)
+    excess, crowding = np.zeros_like(bounded), np.zeros(1, np.float32)
+    around = [
+        _gaussian(length, 0, sigma).astype(np.float32) for length, sigma in zip(bounded.shape, reach, strict=True)
+    ]
     for _ in range(_STEPS):
         fitted = bounded - excess
         fitted += _transform(gain * (data - response * _transform(fitted, forward)), backward)
@@ -79,9 +89,10 @@ def _solve(blurred: np.ndarray, fwhm: np.ndarray) -> tuple[np.ndarray, np.ndarra
         bounded *= _RELAXATION - 1
         excess -= bounded
         np.multiply(excess, _CONTRAST, out=bounded)
-        bounded -= (_CONTRAST - 1) / 2
+        bounded -= (_CONTRAST - 1) / 2 + _CROWDING * crowding
         bounded.clip(0, 1, out=bounded)
         excess -= bounded
+        crowding = _transform(bounded, around)
     faithful = bounded + _transform(data - response * _transform(bounded, forward), backward)
     seen = tuple(slice(axis.rim, -axis.rim) for axis in axes)
     return bounded[seen], faithful[seen]
@@ -90,13 +101,19 @@ def _solve(blurred: np.ndarray, fwhm: np.ndarray) -> tuple[np.ndarray, np.ndarra
 @lru_cache(maxsize=16)
 def _axis_blur(length: int, fwhm: float) -> _AxisBlur:
     rim = int(fwhm) + 1
-    offsets = np.arange(length)[:, None] - np.arange(-rim, length + rim)
-    matrix = np.exp(-0.5 * (offsets * FWHM_PER_SIGMA / fwhm) ** 2)
-    seen, response, hidden = np.linalg.svd(matrix / matrix.sum(axis=1, keepdims=True), full_matrices=False)
+    seen, response, hidden = np.linalg.svd(_gaussian(length, rim, fwhm / FWHM_PER_SIGMA), full_matrices=False)
     kept = response > _LEAST_RESPONSE
     return _AxisBlur(
         seen.T[kept].astype(np.float32), response[kept].astype(np.float32), hidden[kept].astype(np.float32), rim
     )
+
+
+def _gaussian(length: int, rim: int, sigma: float) -> np.ndarray:
+    """The matrix that blurs a line with `rim` more voxels at each end into one of `length`."""
+    distances = (np.arange(length)[:, None] - np.arange(-rim, length + rim)) / sigma
+    # Far tails would be denormal numbers, which are very slow to multiply.
+    matrix = np.exp(-0.5 * distances**2) * (np.abs(distances) < 5)
+    return matrix / matrix.sum(axis=1, keepdims=True)
 
 
 def _transform(volume: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:

@@ -42,7 +42,9 @@ class Edges:
     def slab_level(self, above: float) -> float | None:
         """The level of the thick slabs that are brighter than `above`."""
         among = self.bright > above
-        return float(np.median(self.bright[among & self.good])) if _enough(self.good[among]) else None
+        if not (_enough(self.good) and _enough(self.good[among])):
+            return None
+        return float(np.median(self.bright[among & self.good]))
 
     def dark_level(self, low: float, high: float) -> float | None:
         """The level of what lies beside the edges, as far as that is between `low` and `high`."""

@@ -34,7 +34,7 @@ def restore(image: Image, region: np.ndarray | None, scanner: Scanner, progress:
     fraction = np.subtract(image.voxels, scanner.marrow, dtype=np.float32)
     fraction /= scanner.bone - scanner.marrow
     fraction.clip(*_BOUNDS, out=fraction)
-    sharp, bv_tv = deconvolve(fraction, np.array(scanner.blur_fwhm[::-1]) / image.step, region, progress)
+    sharp, bv_tv = deconvolve(fraction, np.array(scanner.blur_fwhm[::-1]), image.step, region, progress)
     if not _LEAST_FRACTION < bv_tv < _MOST_FRACTION:
         raise InputError(
             f"With marrow at {scanner.marrow:g} and bone at {scanner.bone:g}, the region holds "

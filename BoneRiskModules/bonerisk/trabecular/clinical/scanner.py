@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 SOLID_DENSITY = 1200.0
 # Finer pixels, in mm, are those of micro-CT and HR-pQCT, which resolve trabeculae and have their own conventions.
 _FINEST_CLINICAL_PIXEL = 0.09
-# The blurs in mm over which restoring beats the other methods in simulation.
-_USEFUL_BLUR = (0.2, 1.5)
+# The blurs in mm over which restoring gave the truest BV/TV and Tb.Th in simulation.
+_USEFUL_BLUR = (0.15, 1.5)
+# Past this, its mask overlaps the truth no better than a threshold's does.
+_WIDEST_TRACED_BLUR = 0.8
 # Edges are sought this many mm around the region: the blur changes across the field of view.
 _SURROUNDINGS = 8.0
 _MOST_VOXELS = 200**3
@@ -46,6 +48,10 @@ class Scanner:
     bone_source: str = "given"
 
     @property
+    def mean_blur(self) -> float:
+        return round(float(np.prod(self.blur_fwhm) ** (1 / 3)), 6)
+
+    @property
     def marrow_is_stand_in(self) -> bool:
         return self.marrow_source in ("calibration", "surroundings")
 
@@ -64,13 +70,27 @@ class Scanner:
         }
 
     @property
+    def options(self) -> str:
+        """The command-line options that describe this scanner."""
+        blur = ",".join(f"{width:.3g}" for width in self.blur_fwhm)
+        digits = 3 - int(np.log10(self.bone - self.marrow) // 1)
+        marrow, bone = (round(level, digits) + 0.0 for level in (self.marrow, self.bone))
+        return f"--blur-fwhm {blur} --marrow={marrow:g} --bone={bone:g}"
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        if not self.marrow_is_stand_in:
-            return ()
-        return (
-            f"No marrow space is wider than the blur, so the marrow level comes from the {self.marrow_source}. "
-            "Marrow that is fattier than that lowers BV/TV; give --marrow if you know its level.",
-        )
+        notes = []
+        if self.marrow_is_stand_in:
+            notes.append(
+                f"No marrow space is wider than the blur, so the marrow level comes from the {self.marrow_source}. "
+                "If the marrow is darker than that, BV/TV reads too low; give --marrow if you know its level."
+            )
+        if self.mean_blur > _WIDEST_TRACED_BLUR:
+            notes.append(
+                f"At {self.mean_blur:.2g} mm, the blur hides where single trabeculae lie. Trust BV/TV, not the "
+                "mask or the indices of its shape."
+            )
+        return tuple(notes)
 
 
 def find_scanner(image: Image, region: np.ndarray | None = None, settings: RestoreSettings | None = None) -> Scanner:
@@ -99,10 +119,9 @@ def suits_restore(image: Image, region: np.ndarray | None = None, settings: Rest
     if settings.blur_fwhm is None and max(image.spacing) < _FINEST_CLINICAL_PIXEL:
         return False
     try:
-        blur = find_scanner(image, region, settings).blur_fwhm
+        return _USEFUL_BLUR[0] <= find_scanner(image, region, settings).mean_blur <= _USEFUL_BLUR[1]
     except InputError:
         return False
-    return _USEFUL_BLUR[0] <= np.prod(blur) ** (1 / 3) <= _USEFUL_BLUR[1]
 
 
 def central_box(region: np.ndarray, sides: np.ndarray | int) -> tuple[slice, ...]:
@@ -160,22 +179,33 @@ class _View:
         return line and ((SOLID_DENSITY - line.intercept) / line.slope, "calibration")
 
     def marrow(self, blur: tuple[float, ...], bone: float) -> tuple[float, str] | None:
-        """The level at the middle of the widest marrow spaces, provided that they have a floor."""
-        from scipy import ndimage
-
-        # Chosen by their surroundings, the voxels are not those that the noise happens to darken.
-        sigma = 1.4 * np.array(blur[::-1]) / FWHM_PER_SIGMA / self.image.step
-        box = bounding_box(self.region, np.ceil(3 * sigma))
-        voxels, inside = self.image.voxels[box], self.region[box]
-        around, values = ndimage.gaussian_filter(voxels, sigma, output=np.float32)[inside], voxels[inside]
-        darkest, dark = (float(values[around <= limit].mean()) for limit in np.percentile(around, [10, 25]))
-        error = _MARROW_ERROR * (bone - darkest)
-        if dark - darkest <= 0.17 * (values.mean() - darkest):
+        darkest, has_floor = _darkest_spaces(self.image, self.region, np.array(blur[::-1]))
+        if has_floor:
             # A bath or fat at the same level is the same stuff, and has no trabeculae to blur into it.
+            error = _MARROW_ERROR * (bone - darkest)
             same = self.edges.dark_level(darkest - 6 * error, darkest + 6 * error)
-            agrees = same is not None and -2 * error < darkest - same < 2 * max(error, dark - darkest)
-            return (same if same is not None and agrees else darkest), "marrow spaces"
+            return (darkest if same is None or abs(same - darkest) > 2 * error else same), "marrow spaces"
         if line := self.image.calibration:
             return min(darkest, -line.intercept / line.slope), "calibration"
         beside = self.edges.dark_level(darkest - 0.25 * (bone - darkest), darkest)
         return None if beside is None else (beside, "surroundings")
+
+
+def _darkest_spaces(image: Image, region: np.ndarray, fwhm: np.ndarray) -> tuple[float, bool]:
+    """The level at the middle of the widest marrow spaces, and whether that is pure marrow.
+
+    It is if the spaces have a floor: they are all about as dark, and flatter than the blur would leave a narrow one.
+    """
+    from scipy import ndimage
+
+    sigma = fwhm / FWHM_PER_SIGMA / image.step
+    box = bounding_box(region, np.ceil(4 * sigma))
+    voxels, inside = image.voxels[box], region[box]
+    values = voxels[inside]
+    near, far = (ndimage.gaussian_filter(voxels, k * sigma, output=np.float32)[inside] for k in (0.7, 1.4))
+    # Chosen by their surroundings, the voxels are not those that the noise happens to darken.
+    widest, wide = (far <= limit for limit in np.percentile(far, [10, 25]))
+    darkest, dark = values[widest].mean(), values[wide].mean()
+    are_alike = dark - darkest <= 0.17 * (values.mean() - darkest)
+    are_flat = near[widest].mean() - darkest <= 0.28 * (far[widest].mean() - darkest)
+    return float(darkest + dark) / 2, bool(are_alike and are_flat)

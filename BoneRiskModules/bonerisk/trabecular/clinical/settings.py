@@ -1,4 +1,4 @@
-"""What a user can tell `restore`, and the protocol of a simulated scan."""
+"""What a user can tell `restore`, the protocol of a simulated scan, and the settings of a comparison."""
 
 from dataclasses import dataclass
 
@@ -23,6 +23,9 @@ class RestoreSettings(Settings):
         None,
         "Bone level",
         "For restore: the voxel value of solid bone. By default it comes from the cortex or the calibration.",
+    )
+    sensitivity: bool = setting(
+        True, "Test sensitivity", "For restore: report how far each index moves if the blur or a level is off."
     )
 
     def __post_init__(self) -> None:
@@ -54,6 +57,9 @@ class Protocol(SeededSettings):
     margin: float = setting(
         0.0, "Margin", "Surround the specimen with this many mm of marrow, as in a water bath.", low=0, high=50
     )
+    threshold: float | None = setting(
+        None, "Threshold", "The lowest voxel value that is bone in a grey input. By default it is found."
+    )
     turn: bool = setting(False, "Turn at random", "Put the specimen in the scanner at a random angle and place.")
 
     def __post_init__(self) -> None:
@@ -61,6 +67,31 @@ class Protocol(SeededSettings):
         _require_sizes(self.blur_fwhm, "--blur-fwhm")
         _require_sizes(self.voxel_size, "--voxel-size")
         _require_contrast(self.marrow, self.bone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceSettings(Settings):
+    reference_threshold: float | None = setting(
+        None, "Reference threshold", "The lowest voxel value that is bone in the reference. By default it is found."
+    )
+    reference_spacing: tuple[float, ...] | None = setting(
+        None,
+        "Reference voxel size",
+        "One size in mm, or three (x,y,z). Replaces what the reference's file says.",
+        low=1e-5,
+        high=100,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_sizes(self.reference_spacing, "--reference-spacing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectSettings(Settings):
+    method: str | None = setting(
+        None, "Method", "Which of the correction's methods to use. By default restore, or else its first."
+    )
 
 
 def _require_sizes(sizes: tuple[float, ...] | None, option: str) -> None:

@@ -8,11 +8,12 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.io.values import distinct_values
 from bonerisk.report.blocks import Gallery, Section, Text
 from bonerisk.threads import in_slabs
+from bonerisk.trabecular.methods.grey import otsu_threshold
 from bonerisk.trabecular.structure.thickness import local_thickness
 from bonerisk.trabecular.wholebone.shapes import beside
-from bonerisk.trabecular.wholebone.survey import is_binary, otsu
 
 TRABECULAR = Segment(1, "Trabecular compartment", (0.34, 0.71, 0.91))
 CORTEX = Segment(2, "Cortex", (0.90, 0.62, 0.0))
@@ -87,7 +88,9 @@ def measure_compartments(image: Image, labels: np.ndarray) -> WholeBone:
 def solid_level(voxels: np.ndarray, inside: np.ndarray) -> float:
     """What parts bone from marrow in a sharp scan, and the cortex from the rest in a blurred one."""
     sample = (slice(None, None, 1 + int((voxels.size / 4e6) ** (1 / 3))),) * 3
-    return otsu(voxels[sample][inside[sample] != 0])
+    values = voxels[sample][inside[sample] != 0].astype(np.float32)
+    # A solid object is all bone.
+    return otsu_threshold(values[None, None]) if np.ptp(values) else float(values[0] + voxels.min()) / 2
 
 
 def _volumes_and_densities(image: Image, labels: np.ndarray) -> dict[str, float]:
@@ -111,7 +114,7 @@ def _porosity(image: Image, labels: np.ndarray) -> float:
     """
     from scipy import ndimage
 
-    level, is_sharp = solid_level(image.voxels, labels), is_binary(image.voxels)
+    level, is_sharp = solid_level(image.voxels, labels), distinct_values(image.voxels, 2)
 
     def counts(start: int, stop: int) -> tuple[int, int]:
         wider = slice(max(0, start - 2), stop + 2)

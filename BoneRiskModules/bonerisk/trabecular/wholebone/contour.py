@@ -23,7 +23,7 @@ from bonerisk.trabecular.wholebone.shapes import (
 
 _ENVELOPE_CELLS = 3e6
 # A bone's cortex covers most of it. A cut specimen is mostly open to its surroundings.
-_MOSTLY_OPEN = 0.5
+_MOSTLY_OPEN, _SAWN = 0.5, 0.1
 # Less than this is a few plain objects, or a solid one.
 _LEAST_GAPS = 3
 _LEAST_MARROW = 0.02
@@ -79,10 +79,17 @@ def split(envelope: Envelope, dense: np.ndarray) -> np.ndarray | None:
     gap = typical_gap(dense & envelope.inside, np.ones(3))
     bridge = float(np.clip(gap, 0.03 * envelope.width, 0.1 * envelope.width)) + 1
     outer = _tightened(envelope, dense)
-    is_open = np.count_nonzero(surface(outer) & ~dense) > _MOSTLY_OPEN * np.count_nonzero(surface(envelope.inside))
-    if not is_open:
+    opening = surface(outer) & ~dense
+    open_share = np.count_nonzero(opening) / max(1, np.count_nonzero(surface(envelope.inside)))
+    if open_share < _MOSTLY_OPEN:
         within = ~beside(~outer)
         compartment = _closed_marrow(within & ~dense, bridge) & within
+        # A corner of soft tissue may have been too small for the ball.
+        outer &= ~_from_edges(outer & ~dense & ~compartment)
+        if open_share > _SAWN:
+            # A sawn end has no cortex.
+            solid = grow(shrink(outer & dense, 0.5 * bridge), 0.5 * bridge + 1)
+            outer &= compartment | solid | ~grow(opening, bridge)
     elif envelope.width <= _LEAST_GAPS * gap:
         return None
     elif envelope.size > _COARSEST_SPECIMEN:
@@ -102,7 +109,7 @@ def split(envelope: Envelope, dense: np.ndarray) -> np.ndarray | None:
 def _closed_marrow(spaces: np.ndarray, bridge: float) -> np.ndarray:
     # The cortex's own pores are told from marrow by how little space there is around them.
     nearby = ndimage.uniform_filter(spaces.view(np.uint8) * np.uint8(255), 2 * int(bridge) + 1)
-    marrow = large_parts(spaces & (nearby > 255 * _MOST_POROSITY), 0.01)
+    marrow = large_parts(spaces & (nearby > 255 * _MOST_POROSITY), 0.1)
     del nearby
     if not marrow.any():
         return marrow
@@ -127,12 +134,15 @@ def _split_specimen(envelope: Envelope, dense: np.ndarray, bridge: float) -> tup
 def _wrapped(bone: np.ndarray, radius: float) -> np.ndarray:
     """What a ball that comes from the edges of the box cannot reach."""
     padded, original = _with_room(bone, radius)
-    edges = np.zeros(padded.shape, bool)
-    z, y, x = (slice(None, None, max(1, length - 1)) for length in padded.shape)
+    return ~grow(_from_edges(~grow(padded, radius)), radius)[original]
+
+
+def _from_edges(space: np.ndarray) -> np.ndarray:
+    """The parts that reach an edge of the box. A marrow cavity opens only on the faces that cut the bone."""
+    edges = np.zeros(space.shape, bool)
+    z, y, x = (slice(None, None, max(1, length - 1)) for length in space.shape)
     edges[:, y, x] = edges[z, :, x] = edges[z, y, :] = True
-    # A marrow cavity opens on the faces that cut the bone, but reaches no edge of the box.
-    outside = components.grow(edges, ~grow(padded, radius))
-    return ~grow(outside, radius)[original]
+    return components.grow(edges, space)
 
 
 def _with_room(mask: np.ndarray, radius: float) -> tuple[np.ndarray, tuple[slice, ...]]:

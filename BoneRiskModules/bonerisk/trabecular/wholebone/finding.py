@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bonerisk.image import Image
+from bonerisk.io.values import distinct_values
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.wholebone.compartments import SMOOTHING, WholeBone, measure_compartments, solid_level
 from bonerisk.trabecular.wholebone.shapes import coarsened
-from bonerisk.trabecular.wholebone.survey import Survey, is_binary, survey
+from bonerisk.trabecular.wholebone.survey import Survey, survey
 
 # Contours are smooth, so a larger scan is averaged down to this many voxels to find them.
 _WORKING_VOXELS = 2**25
@@ -64,7 +65,7 @@ def _working_copy(crop: Image) -> Image:
 
     from bonerisk.grid import respace
 
-    is_sharp = is_binary(crop.voxels)
+    is_sharp = distinct_values(crop.voxels, 2)
     finest, volume = min(crop.spacing), crop.voxels.size * crop.voxel_volume
     size = finest * np.ceil((volume / _WORKING_VOXELS) ** (1 / 3) / finest)
     require_memory(volume / size**3 * _BYTES_PER_WORKING_VOXEL + crop.voxels.size, "Finding the bone's contours")

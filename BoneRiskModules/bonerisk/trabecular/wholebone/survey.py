@@ -6,7 +6,9 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image
-from bonerisk.trabecular.wholebone.shapes import beside, block_mean, typical_gap
+from bonerisk.io.values import distinct_values
+from bonerisk.trabecular.methods.grey import otsu_threshold
+from bonerisk.trabecular.wholebone.shapes import beside, block_mean, large_parts, typical_gap
 
 _CELLS = 96
 _WIDEST_GAP = 2.0
@@ -14,19 +16,9 @@ _LEAST_SURROUNDINGS = 0.03
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
-def is_binary(v):
-    return len(np.unique(v[::3, ::3, ::3])) <= 2
-
-
-def otsu(values):
-    from skimage.filters import threshold_otsu
-
-    return float(threshold_otsu(values.ravel()))
-
-
 @dataclass(frozen=True)
 class Survey:
-    """A bone with surroundings: the slices that hold it, and the lowest voxel value that is surely not background."""
+    """The slices that hold a bone with surroundings or a cortex, and a level that is safely above the background."""
 
     box: tuple[slice, ...]
     outline_level: float
@@ -43,7 +35,7 @@ def survey(image: Image) -> Survey | None:
     cells = np.maximum(cells, _tissue_level(cells))
     if factors.prod() < 27 and np.median(cells.shape) > _CELLS / 3:
         cells = _smoothed(cells)
-    threshold = otsu(cells)
+    threshold = otsu_threshold(cells)
     bone = cells > threshold
     if not bone.any():
         return None
@@ -51,9 +43,11 @@ def survey(image: Image) -> Survey | None:
     around = _beyond_silhouettes(bone, step, gap)
     if around.mean() < _LEAST_SURROUNDINGS:
         # A binary image with wider gaps than bone has is a test pattern.
-        around = _voids(bone, step, gap if is_binary(image.voxels) else min(gap, _WIDEST_GAP))
+        around = _voids(bone, step, gap if distinct_values(image.voxels, 2) else min(gap, _WIDEST_GAP))
     if around.mean() < _LEAST_SURROUNDINGS or not _is_featureless(cells, around):
-        return None
+        if not _holds_cortex(cells, bone, step):
+            return None
+        around = ~bone
     box = bounding_box(bone, 2 + np.array(bone.shape) // 20)
     background = float(np.median(cells[around]))
     return Survey(
@@ -71,7 +65,7 @@ def _tissue_level(cells: np.ndarray) -> float:
     level = float(cells.min())
     for _ in ("padding", "air"):
         floored = np.maximum(cells, level)
-        bright = floored > otsu(floored)
+        bright = floored > otsu_threshold(floored)
         if bright.mean() < 0.02:
             break
         core = cells[~beside(~bright)]
@@ -126,7 +120,21 @@ def _beyond_hull(silhouette: np.ndarray, pixel: np.ndarray) -> np.ndarray:
     return (reach - reach[:, silhouette].max(axis=1)[:, None, None]).max(axis=0)
 
 
-def _is_featureless(cells: np.ndarray, around: np.ndarray) -> bool:
-    """Whether the surroundings lack structure. The dim side of an unevenly lit cube does not."""
+def _holds_cortex(cells: np.ndarray, bone: np.ndarray, step: np.ndarray) -> bool:
+    """Whether a solid sheet, far thicker than the trabeculae, runs across the box."""
+    thickness = typical_gap(~bone, step)
+    if thickness > (bone.shape * step).max() / 8:
+        return False
+    core = bone
+    for _ in range(int(np.ceil(1.25 * thickness / step.mean()))):
+        core = ~beside(~core)
+        if np.count_nonzero(core) < 0.005 * core.size:
+            return False
+    sheet = large_parts(core, 1.0)
+    return max(sheet.any(axis).mean() for axis in range(3)) > 0.3 and _is_featureless(cells, core)
+
+
+def _is_featureless(cells: np.ndarray, part: np.ndarray) -> bool:
+    """Whether a part lacks structure. The dim and bright sides of an unevenly lit cube do not."""
     change = sum(np.abs(np.diff(cells, axis=axis, append=cells.take([-1], axis))) for axis in range(3))
-    return bool(np.percentile(change[around], 95) < 0.5 * np.percentile(change[~around], 98))
+    return bool(np.percentile(change[part], 95) < 0.5 * np.percentile(change[~part], 98))
