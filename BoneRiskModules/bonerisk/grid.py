@@ -1,5 +1,6 @@
 """Moving between voxel grids. Grids are compared in physical space, never by their arrays."""
 
+import math
 from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
@@ -60,7 +61,8 @@ def resample(image: Image, like: Image, order: int = 1, fill: float | None = 0) 
     dtype = image.voxels.dtype if order == 0 else np.dtype(np.float32)
     require_memory(like.voxels.size * dtype.itemsize, "Resampling the image")
     voxels = np.empty(like.shape, dtype)
-    thickness = max(1, _SLAB_VOXELS // voxels[0].size)
+    # Neighbouring slabs redo the source slices that they share, so none is thinner than a few of those.
+    thickness = max(_SLAB_VOXELS // voxels[0].size, math.ceil(4 / max(np.abs(matrix[:, 0]).max(), 0.25)))
     # What a matrix entry shifts across the whole grid decides whether it counts.
     coupled = np.abs(matrix) * like.shape > TOLERANCE
     parallel = (coupled.sum(axis=0) == 1).all() and (coupled.sum(axis=1) == 1).all()
@@ -159,22 +161,31 @@ def _sample_parallel(
     """Sample one axis at a time, which is several times faster where the grids' axes are parallel."""
     axes = np.abs(matrix).argmax(axis=0)
     values = source.transpose(axes)
-    outside = []
-    for axis, (along, length) in enumerate(zip(axes, values.shape, strict=True)):
-        positions = corner[along] + matrix[along, axis] * np.arange(out.shape[axis])
-        outside.append(_is_outside(positions, length))
-        positions = positions.clip(0, length - 1)
-        before = (slice(None),) * axis
-        if order == 0:
-            values = values[(*before, np.floor(positions + 0.5).astype(int))]
-        else:
-            low = positions.astype(int)
-            weight = (positions - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
-            below = values[(*before, low)].astype(np.float32, copy=False)
-            values = below + (values[(*before, np.minimum(low + 1, length - 1))] - below) * weight
+    lines = [corner[along] + matrix[along, axis] * np.arange(out.shape[axis]) for axis, along in enumerate(axes)]
+    inside = [line.clip(0, length - 1) for line, length in zip(lines, values.shape, strict=True)]
+    box = tuple(slice(int(line.min()), int(line.max()) + 2) for line in inside)
+    lengths, values = values.shape, values[box]
+    # Axes that shrink go first, so that the others have less to do.
+    for axis in np.argsort(np.divide(out.shape, values.shape), kind="stable"):
+        values = _sample_axis(values, inside[axis] - box[axis].start, axis, order)
     out[...] = values
     if fill is not None:
-        out[outside[0]] = out[:, outside[1]] = out[:, :, outside[2]] = fill
+        z, y, x = map(_is_outside, lines, lengths)
+        out[z] = out[:, y] = out[:, :, x] = fill
+
+
+def _sample_axis(values: np.ndarray, positions: np.ndarray, axis: int, order: int) -> np.ndarray:
+    nearest = np.floor(positions + 0.5).astype(int)
+    if order == 0 or np.abs(positions - nearest).max() < 1e-6:
+        is_unmoved = np.array_equal(nearest, np.arange(values.shape[axis]))
+        return values if is_unmoved else values.take(nearest, axis)
+    low = positions.astype(int)
+    below = values.take(low, axis).astype(np.float32, copy=False)
+    mixed = values.take(low + 1, axis, mode="clip").astype(np.float32, copy=False)
+    mixed -= below
+    mixed *= (positions - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+    mixed += below
+    return mixed
 
 
 def _sample_oblique(

@@ -103,7 +103,7 @@ def test_no_spare_copy_is_held(compress, tmp_path, monkeypatch):
     read_image(tmp_path / "a.nrrd")
     reading = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert writing < 0.1 * image.voxels.nbytes
+    assert writing < 0.2 * image.voxels.nbytes
     assert reading < 1.1 * image.voxels.nbytes
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.io.raw import allocate
+from bonerisk.threads import thread_map
 
 # Compression and burnt-in marks leave a little colour on a grey picture.
 _MOST_TINT = 0.1
@@ -46,12 +47,20 @@ def rescale(voxels: np.ndarray, slopes: float | np.ndarray, intercepts: float | 
     slopes, intercepts = np.broadcast_to(slopes, len(voxels)), np.broadcast_to(intercepts, len(voxels))
     if (slopes == 1).all() and not intercepts.any():
         return voxels
-    ends = np.array([voxels.min(axis=(1, 2)), voxels.max(axis=(1, 2))], float) * slopes + intercepts
+    extremes = thread_map(lambda plane: (plane.min(), plane.max()), voxels)
+    ends = np.array(extremes, float).T * slopes + intercepts
     whole = not (slopes % 1).any() and not (intercepts % 1).any()
     dtype = _rescaled_type(voxels.dtype, ends.min(), ends.max(), whole)
     scaled = voxels.view(dtype) if dtype.itemsize == voxels.itemsize else allocate(voxels.shape, dtype)
-    for index, (slope, intercept) in enumerate(zip(slopes, intercepts, strict=True)):
-        scaled[index] = voxels[index] * np.float32(slope) + np.float32(intercept)
+
+    def fill(index: int) -> None:
+        # Integers may wrap around on the way, and still end right, since the result fits.
+        slope, intercept = np.array([slopes[index], intercepts[index]], int if dtype.kind != "f" else float).astype(
+            dtype
+        )
+        scaled[index] = voxels[index].astype(dtype, copy=False) * slope + intercept
+
+    thread_map(fill, range(len(voxels)))
     return scaled
 
 

@@ -1,5 +1,6 @@
 """The frames of a DICOM file: where each lies, and its pixels."""
 
+import math
 import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +14,13 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import iter_pixels
 
 from bonerisk.errors import InputError, LimitError
-from bonerisk.io.raw import cut_short
+from bonerisk.io.raw import cut_short, read_voxels
 from bonerisk.io.values import without_colour
 
 MOST_FRAMES = 100_000
+
+_PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
 
 # Where an enhanced file keeps what a classic one has at its top level.
 _GROUPS = {
@@ -39,6 +43,7 @@ _GROUPS = {
 class Frame:
     path: Path
     header: pydicom.Dataset
+    header_size: int
     index: int
 
     def get(self, keyword: str) -> Any:
@@ -85,7 +90,7 @@ class Frame:
 
 def read_frames(path: Path) -> list[Frame]:
     """The frames of a file, without their pixels. A report, a plan or a directory has none."""
-    header = _read_dataset(path, header_only=True)
+    header, header_size = _read_dataset(path, header_only=True)
     if "Rows" not in header:
         is_other = "Modality" in header and "Image Storage" not in uid.UID(header.get("SOPClassUID", "")).name
         if is_other or "DirectoryRecordSequence" in header:
@@ -98,13 +103,15 @@ def read_frames(path: Path) -> list[Frame]:
     syntax = header.file_meta.TransferSyntaxUID
     if not (syntax.is_compressed or syntax.is_deflated) and needed > path.stat().st_size:
         raise cut_short(needed)
-    return [Frame(path, header, index) for index in range(count)]
+    return [Frame(path, header, header_size, index) for index in range(count)]
 
 
 def read_pixels(frames: Sequence[Frame], as_labels: bool) -> Iterator[np.ndarray]:
     """The stored values of frames of one file, in rising order of index, with dense tissue bright."""
-    dataset = _read_dataset(frames[0].path)
-    for frame, pixels in zip(frames, _decode(dataset, [frame.index for frame in frames]), strict=True):
+    dataset = frames[0].header
+    is_plain = dataset.file_meta.TransferSyntaxUID in _PLAIN and dataset.get("SamplesPerPixel", 1) == 1
+    stored = _read_plain(frames) if is_plain and dataset.BitsAllocated > 1 else _decode(frames)
+    for frame, pixels in zip(frames, stored, strict=True):
         if pixels.shape[:2] != frame.shape:
             raise InputError("Its pixels are not of the size that its header declares.")
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
@@ -119,17 +126,34 @@ def read_pixels(frames: Sequence[Frame], as_labels: bool) -> Iterator[np.ndarray
         yield pixels
 
 
-def _read_dataset(path: Path, header_only: bool = False) -> pydicom.Dataset:
+def _read_dataset(path: Path, header_only: bool = False) -> tuple[pydicom.Dataset, int]:
+    """A dataset, and where in the file it ends."""
     # Unlike a file, a map allocates no more than it holds when a damaged length asks for gigabytes.
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         dataset = pydicom.dcmread(cast(BinaryIO, content), stop_before_pixels=header_only, force=True)
+        end = content.tell()
     if "TransferSyntaxUID" not in dataset.file_meta:
         is_implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
-    return dataset
+    return dataset, end
 
 
-def _decode(dataset: pydicom.Dataset, indices: list[int]) -> Iterator[np.ndarray]:
+def _read_plain(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    """Parsing the header again would take longer than reading the pixels."""
+    first = frames[0]
+    size = math.prod(first.shape) * first.dtype.itemsize
+    with first.path.open("rb") as file:
+        file.seek(first.header_size)
+        if file.read(4) != _PIXEL_DATA_TAG:
+            raise InputError("Its pixels are missing, or are not integers.")
+        start = first.header_size + (8 if first.header.original_encoding[0] else 12)
+        for frame in frames:
+            file.seek(start + frame.index * size)
+            yield read_voxels(file, first.shape, first.dtype.newbyteorder("<"))
+
+
+def _decode(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    (dataset, _), indices = _read_dataset(frames[0].path), [frame.index for frame in frames]
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes):
         yield from iter_pixels(dataset, indices=indices)
