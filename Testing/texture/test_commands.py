@@ -119,10 +119,12 @@ def test_vertebrae_of_one_person_share_a_fold_and_a_bad_scan_becomes_a_row(textu
     table, rows = save_cohort(tmp_path, {0: [0] * 4, 1: [1] * 4}, size=230)
     (tmp_path / "p0.nrrd").write_text("broken")
     points = np.array([[(x, top + y) for y in (0, 110) for x in (170, 110, 50)] for top in (2, 116)], float)
-    write_landmarks(tmp_path / "spines.csv", [Landmarks(row["subject"], ("L1", "L2"), points) for row in rows])
+    spines = [Landmarks(row["subject"], ("L1", "L2"), points) for row in rows[:-1]]
+    spines.append(Landmarks("p7", ("L1", "L2", "L3"), np.vstack([points, points[:1] + 500])))
+    write_landmarks(tmp_path / "spines.csv", spines)
     results = texture("train", table, "--region", tmp_path / "spines.csv", "--repeats", 2)
     good = [row for row in results.rows if "score" in row]
-    assert [subject for subject, _ in results.failures] == ["p0"]
+    assert [subject for subject, _ in results.failures] == ["p0", "p7 L3"]
     assert [row["level"] for row in good] == ["L1", "L2"] * 7
     assert [row["folds"] for row in good[::2]] == [row["folds"] for row in good[1::2]]
 

@@ -111,7 +111,7 @@ def train_model(
             notes=found.notes,
             summary={"pipeline": settings.pipeline, "pixel_size_mm": features.pixel_size, "fitted": tables},
             files={"features.csv": found.rows()},
-            failures=found.failures,
+            failures=failures_of(found.finished),
         )
 
 
@@ -148,7 +148,7 @@ def score_images(
             sections=pictures,
             notes=found.notes,
             summary={"pipeline": recipe.pipelines[0], "pixel_size_mm": recipe.features.pixel_size},
-            failures=found.failures,
+            failures=failures_of(found.finished),
         )
 
 
@@ -160,7 +160,6 @@ class _Described:
     scans: Sequence[Scan]
     features: np.ndarray
     names: dict[Any, list[str]]
-    failures: Sequence[tuple[str, str]]
 
     @classmethod
     def of(cls, run: Run, scans: Sequence[Scan], recipe: Recipe, progress: Progress, cache: Path | None = None) -> Self:
@@ -171,19 +170,15 @@ class _Described:
         key = (METHOD_VERSION, asdict(recipe))
         done = run.each(partial(describe_scan, recipe=recipe), bare, progress=progress, key=key, cache=cache)
         finished = [replace(item, scan=scan) for item, scan in zip(done, scans, strict=True)]
-        regions, failures = [], list(failures_of(finished))
-        for item in finished:
-            for row in item.rows:
-                scan = replace(
-                    item.scan, fields={**item.scan.fields, **({"level": row["level"]} if "level" in row else {})}
-                )
-                if row.get("error"):
-                    failures.append((scan.title, row["error"]))
-                else:
-                    regions.append(scan)
+        regions = [
+            replace(item.scan, fields={**item.scan.fields, "level": row["level"]}) if "level" in row else item.scan
+            for item in finished
+            for row in item.rows
+            if "error" not in row
+        ]
         good = [item for item in finished if not item.error]
         names = {pipeline: good[0].array(pipeline).astype(str).tolist() for pipeline in recipe.pipelines}
-        return cls(finished, regions, np.vstack([item.array("features") for item in good]), names, failures)
+        return cls(finished, regions, np.vstack([item.array("features") for item in good]), names)
 
     @property
     def notes(self) -> list[str]:
