@@ -162,3 +162,17 @@ def test_real_cubes_and_their_octants_raise_no_alarm(shared, name):
 def test_a_hip_ct_whose_cortex_cannot_be_traced_is_refused(shared):
     with pytest.raises(InputError, match="--region MASK"):
         find_bone(read_image(shared / "data/hip/qct_femur_density.nrrd"))
+
+
+def test_a_crop_that_holds_some_cortex_leaves_it_out():
+    bone, truth = long_bone(radius=6, wall=1.4, flare=0, length=3.2, voxel_size=0.08)
+    crop = np.s_[:, 65:125, 21:100]
+    found = find_bone(bone.crop(crop))
+    assert dice(found.trabecular, truth[crop] == 1) > 0.97
+
+
+def test_sawn_ends_get_no_cortex(section):
+    bone, truth = (np.pad(array, ((12, 12), (0, 0), (0, 0))) for array in (section[0].voxels, section[1]))
+    found = find_bone(Image(bone, (0.08,) * 3))
+    assert np.mean(truth[found.cortex] == 2) > 0.9
+    assert np.mean(truth[found.trabecular] == 1) > 0.98

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from bonerisk.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from bonerisk.trabecular.clinical.comparison import compare as compare
+    from bonerisk.trabecular.clinical.registration import register as register
     from bonerisk.trabecular.clinical.restoration import restore as restore
     from bonerisk.trabecular.clinical.restoration import restore_spacing as restore_spacing
     from bonerisk.trabecular.clinical.scanner import Scanner as Scanner
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 __getattr__, __all__ = lazy_exports(
     __name__,
+    comparison=["compare"],
+    registration=["register"],
     restoration=["restore", "restore_spacing"],
     scanner=["Scanner", "find_scanner", "suits_restore"],
     sensitivity=["find_sensitivity"],

@@ -19,13 +19,13 @@ FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
 _STEPS = 36
 _PENALTY = 0.005
 _RELAXATION = 1.7
-# Each step pushes voxels this much away from one half, since bone is there or not.
-_CONTRAST = 1.08
-# The blur cannot tell a lump from several thin trabeculae. Bone is the latter, so each step also lowers a
-# voxel by this share of the bone around it, within a Gaussian of this SD in mm.
-_CROWDING, _CROWDING_REACH = 0.36, 0.15
+# The blur cannot tell a lump from several thin trabeculae, and bone is the latter. So each step pushes a voxel away
+# from one half, and lowers it by a share of the bone around it, within a Gaussian of this SD in mm.
+_CONTRAST, _CROWDING, _CROWDING_REACH = 0.08, 0.36, 0.15
+# Under this blur in mm the scan decides more, and that prior fades.
+_FULL_PRIOR_BLUR = 0.6
 # Back-projection leaves more noise at higher frequencies, which are trusted less by this much.
-_NOISE_RAMP = 0.6
+_NOISE_RAMP = 0.8
 _LEAST_RESPONSE = 0.003
 _TILE = 112
 
@@ -50,7 +50,6 @@ def deconvolve(
 
     The region's fraction is not the mean of the first result: clipping turns noise into bone.
     """
-    reach = min(_CROWDING_REACH, fwhm.min() / 2) / step
     halo = np.ceil(2 * fwhm / step).astype(int)
     cuts = [np.linspace(0, n, 1 + -(-n // _TILE)).astype(int).tolist() for n in blurred.shape]
     tiles = [tuple(slice(*ends) for ends in tile) for tile in product(*map(pairwise, cuts))]
@@ -62,21 +61,22 @@ def deconvolve(
             continue
         wider = tuple(slice(max(0, part.start - h), part.stop + h) for part, h in zip(tile, halo, strict=True))
         own = tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(tile, wider, strict=True))
-        bounded, faithful = _solve(blurred[wider], fwhm / step, reach)
+        bounded, faithful = _solve(blurred[wider], fwhm, step)
         sharp[tile] = bounded[own]
         volume += faithful[own].sum(where=inside, dtype=float)
     return sharp, volume / (blurred.size if region is None else np.count_nonzero(region))
 
 
-def _solve(blurred: np.ndarray, fwhm: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The estimate that keeps the bounds, and the one that keeps the grey values. Lengths are in voxels."""
-    axes = [_axis_blur(length, float(width)) for length, width in zip(blurred.shape, fwhm, strict=True)]
+def _solve(blurred: np.ndarray, fwhm: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The estimate that keeps the bounds, and the one that keeps the grey values."""
+    axes = [_axis_blur(length, float(width)) for length, width in zip(blurred.shape, fwhm / step, strict=True)]
     forward, backward = [axis.hidden for axis in axes], [axis.hidden.T for axis in axes]
     response = axes[0].response[:, None, None] * axes[1].response[:, None] * axes[2].response
     frequency = np.sqrt(-np.log(np.minimum(response, 1)))
     gain = response / (response**2 * (1 + _NOISE_RAMP * frequency) + _PENALTY)
     data = _transform(blurred, [axis.seen for axis in axes])
 
+    prior, reach = min(1.0, float(fwhm.prod() ** (1 / 3)) / _FULL_PRIOR_BLUR) ** 2, _CROWDING_REACH / step
     bounded = np.pad(blurred.clip(0, 1), [(axis.rim, axis.rim) for axis in axes], mode="edge")
     excess, crowding = np.zeros_like(bounded), np.zeros(1, np.float32)
     around = [
@@ -88,8 +88,8 @@ def _solve(blurred: np.ndarray, fwhm: np.ndarray, reach: np.ndarray) -> tuple[np
         excess += _RELAXATION * fitted
         bounded *= _RELAXATION - 1
         excess -= bounded
-        np.multiply(excess, _CONTRAST, out=bounded)
-        bounded -= (_CONTRAST - 1) / 2 + _CROWDING * crowding
+        np.multiply(excess, 1 + prior * _CONTRAST, out=bounded)
+        bounded -= prior * _CONTRAST / 2 + prior * _CROWDING * crowding
         bounded.clip(0, 1, out=bounded)
         excess -= bounded
         crowding = _transform(bounded, around)

@@ -76,9 +76,11 @@ def find_edges(image: Image) -> Edges:
     in_view = ((places >= 0) & (places <= np.array(image.shape) - 1)).all(axis=(1, 2))
     profiles = ndimage.map_coordinates(spline, places[in_view].T, mode="nearest", prefilter=False).T
     width, thickness, dark, bright, misfit = _fit_slabs(profiles)
-    # An edge as sharp as the voxels was made by padding or masking, not by the scanner.
     voxel = np.sqrt(((normals[in_view] * image.step) ** 2).sum(axis=1))
     good = (misfit < _MOST_MISFIT * (bright - dark)) & (thickness >= _LEAST_THICKNESS * width)
+    # A thin plate can pass for a dim slab under less blur. True bone is as bright as anything in view.
+    good &= (thickness >= 2 * _LEAST_THICKNESS * width) | (bright - dark > 0.85 * (np.percentile(values, 99.9) - dark))
+    # An edge as sharp as the voxels was made by padding or masking, not by the scanner.
     good &= (width * guess > 1.05 * voxel) & (width > _WIDTHS[0]) & (width < _WIDTHS[-1])
     return Edges(width * guess, normals[in_view, 0], dark, bright, good)
 

@@ -8,11 +8,11 @@ from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.clinical.deconvolution import deconvolve
 from bonerisk.trabecular.clinical.scanner import Scanner
+from bonerisk.trabecular.components import fill_cavities
 from bonerisk.trabecular.methods.segmented import Segmented
 
-# In mm. Coarser voxels cannot draw a trabecula; dividing them further than this adds nothing.
-_COARSEST_VOXEL = 0.125
-_MOST_DIVISIONS = 4
+# In mm. Coarser voxels than the first cannot draw a trabecula, and those of the second hold no trace of one.
+_COARSEST_VOXEL, _COARSEST_DIVIDED = 0.125, 0.5
 # Air and metal beside the region would pull on it through the blur.
 _BOUNDS = (-0.25, 1.25)
 _SMOOTHING = 0.5
@@ -23,7 +23,7 @@ _BYTES_PER_VOXEL = 14
 def restore_spacing(image: Image) -> float:
     """The size in mm of the cubic voxels on which a scan is restored: its finest, or a whole fraction of that."""
     finest = min(image.spacing)
-    return finest / min(_MOST_DIVISIONS, float(np.ceil(finest / _COARSEST_VOXEL - 1e-6)))
+    return finest if finest > _COARSEST_DIVIDED else finest / float(np.ceil(finest / _COARSEST_VOXEL - 1e-6))
 
 
 def restore(image: Image, region: np.ndarray | None, scanner: Scanner, progress: Progress = silent) -> Segmented:
@@ -45,5 +45,6 @@ def restore(image: Image, region: np.ndarray | None, scanner: Scanner, progress:
     values = score.ravel().copy() if region is None else score[region]
     rank = int((1 - bv_tv) * len(values))
     values.partition(rank)
-    bone = score >= max(values[rank], 1e-6)
+    # A trabecula has no closed cavities. Those here come from thinning a thick one from within.
+    bone = fill_cavities(score >= max(values[rank], 1e-6), region)
     return Segmented(bone if region is None else bone & region, scanner.row, notes=scanner.notes)

@@ -184,7 +184,7 @@ class _View:
             # A bath or fat at the same level is the same stuff, and has no trabeculae to blur into it.
             error = _MARROW_ERROR * (bone - darkest)
             same = self.edges.dark_level(darkest - 6 * error, darkest + 6 * error)
-            return (darkest if same is None or abs(same - darkest) > 2 * error else same), "marrow spaces"
+            return (same if same is not None and -2 * error < darkest - same < 3 * error else darkest), "marrow spaces"
         if line := self.image.calibration:
             return min(darkest, -line.intercept / line.slope), "calibration"
         beside = self.edges.dark_level(darkest - 0.25 * (bone - darkest), darkest)

@@ -11,6 +11,7 @@ from bonerisk.errors import InputError
 from bonerisk.grid import resample
 from bonerisk.image import Image
 from bonerisk.memory import require_memory
+from bonerisk.threads import thread_count
 from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.settings import Protocol
 from bonerisk.trabecular.wholebone.shapes import coarsened
@@ -47,7 +48,7 @@ def simulate(bone: Image, protocol: Protocol | None = None) -> Simulation:
     finer = 2 * np.ceil((step / np.maximum(fwhm / 6, min(bone.spacing)) - 1) / 2).clip(0).astype(int) + 1
     field = _field_of_view(moved(bone, motion), step, protocol.margin, protocol.turn)
     rim = np.ceil((2 * fwhm + [protocol.slice_thickness, 0, 0]) / step).astype(int)
-    fine_shape = (field.shape + 2 * rim) * finer
+    fine_shape = np.array([fft.next_fast_len(int(length), real=True) for length in (field.shape + 2 * rim) * finer])
     require_memory(_BYTES_PER_VOXEL * np.prod(fine_shape, dtype=float), "Simulating this scan", "Crop the structure")
 
     source = moved(coarsened(bone, (step / finer).min()), motion)
@@ -60,7 +61,9 @@ def simulate(bone: Image, protocol: Protocol | None = None) -> Simulation:
     is_bathed = protocol.turn or protocol.margin > 0
     fraction = resample(source, inner, fill=0 if is_bathed else None).voxels
     # Without a bath the structure goes on past the box, as in a crop of a larger bone.
-    fraction = np.pad(fraction, np.stack([rim * finer] * 2, axis=1), "constant" if is_bathed else "symmetric")
+    fraction = np.pad(
+        fraction, np.c_[rim * finer, fine_shape - (field.shape + rim) * finer], "constant" if is_bathed else "symmetric"
+    )
     blurred = _filtered(fraction, _response(fraction.shape, step / finer, fwhm, protocol.slice_thickness))
     centres = tuple(slice(r * f + f // 2, (r + n) * f, f) for r, f, n in zip(rim, finer, field.shape, strict=True))
     values = protocol.marrow + (protocol.bone - protocol.marrow) * blurred[centres]
@@ -115,7 +118,8 @@ def _response(shape: tuple[int, ...], step: np.ndarray, fwhm: np.ndarray, thickn
 
 
 def _filtered(values: np.ndarray, response: np.ndarray) -> np.ndarray:
-    return fft.irfftn(fft.rfftn(values) * response, values.shape)
+    with fft.set_workers(thread_count()):
+        return fft.irfftn(fft.rfftn(values) * response, values.shape)
 
 
 def _noise(

@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+
+from bonerisk.errors import InputError
+from bonerisk.grid import match_labels, respace
+from bonerisk.image import Calibration, Image
+from bonerisk.stats.agreement import dice
+from bonerisk.trabecular.clinical import (
+    Protocol,
+    Scanner,
+    deconvolution,
+    find_scanner,
+    find_sensitivity,
+    restore,
+    restore_spacing,
+    simulate,
+    suits_restore,
+)
+from bonerisk.trabecular.clinical.settings import RestoreSettings
+from bonerisk.trabecular.clinical.simulator import total_fwhm
+from bonerisk.trabecular.structure.thickness import local_thickness
+from bonerisk.trabecular.wholebone.synthetic import long_bone
+
+
+def scanned(structure, protocol):
+    scan = simulate(structure, protocol).scan
+    return respace(scan, restore_spacing(scan), order=3), Scanner(total_fwhm(protocol), protocol.marrow, protocol.bone)
+
+
+@pytest.fixture(scope="module")
+def limb():
+    """A scan of a bone with a thick cortex, and its trabecular compartment."""
+    bone, labels = long_bone(wall=1.3, flare=0, length=4, voxel_size=0.08, seed=5)
+    protocol = Protocol(blur_fwhm=0.4, voxel_size=(0.15, 0.15, 0.2), slice_thickness=0.6, marrow=-80, bone=1500)
+    scan = simulate(bone, protocol).scan
+    return scan, match_labels(bone.with_voxels(ndimage.binary_erosion(labels == 1, iterations=3, border_value=1)), scan)
+
+
+@pytest.mark.parametrize(("bv_tv", "blur", "voxel"), [(0.12, 0.3, 0.1), (0.2, 0.5, 0.1), (0.28, 0.5, 0.2)])
+def test_restore_keeps_the_volume_and_beats_a_threshold(plates, bv_tv, blur, voxel):
+    truth = plates(bv_tv, seed=3)
+    scan, scanner = scanned(truth, Protocol(blur_fwhm=blur, voxel_size=voxel, slice_thickness=0.2, marrow=-50))
+    restored, thresholded = restore(scan, None, scanner).bone, scan.voxels > threshold_otsu(scan.voxels)
+    seen = match_labels(truth, scan)
+    assert restored.mean() == pytest.approx(truth.voxels.mean(), rel=0.04)
+    assert dice(restored, seen) > dice(thresholded, seen) + 0.1
+    true_thickness = local_thickness(truth.voxels, truth.step).mean
+    ours, theirs = (abs(local_thickness(mask, scan.step).mean - true_thickness) for mask in (restored, thresholded))
+    assert ours < theirs / 3
+
+
+@given(st.integers(0, 19), st.integers(0, 2), st.floats(0.3, 0.6))
+def test_blurred_layers_come_back_solid_up_to_the_faces(offset, axis, fwhm):
+    layers = (np.arange(-40, 80) + offset) % 20 < 3
+    blurred = ndimage.gaussian_filter1d(layers * 1.0, 10 * fwhm / deconvolution.FWHM_PER_SIGMA)
+    truth, scan = (np.moveaxis(np.tile(line[40:-40], (16, 16, 1)), 2, axis) for line in (layers, blurred))
+    scan = scan + np.random.default_rng(offset).normal(0, 0.01, scan.shape)
+    assert dice(restore(Image(scan, (0.1,) * 3), None, Scanner((fwhm,) * 3, 0, 1)).bone, truth) > 0.9
+
+
+def test_tiles_leave_no_seams_and_units_do_not_matter(plates, monkeypatch):
+    scan, scanner = scanned(plates(), Protocol())
+    whole = restore(scan, None, scanner).bone
+    rescaled = restore(replace(scan, voxels=3 * scan.voxels - 500), None, replace(scanner, marrow=-500, bone=4900))
+    assert dice(rescaled.bone, whole) > 0.995
+    monkeypatch.setattr(deconvolution, "_TILE", 24)
+    assert dice(restore(scan, None, scanner).bone, whole) > 0.95
+
+
+@pytest.mark.parametrize(("marrow", "bone", "words"), [(900, 1800, "holds no bone"), (-900, -100, "nothing but bone")])
+def test_levels_in_the_wrong_unit_are_refused(plates, marrow, bone, words):
+    scan, scanner = scanned(plates(), Protocol())
+    with pytest.raises(InputError, match=words):
+        restore(scan, None, replace(scanner, marrow=marrow, bone=bone))
+
+
+def test_blur_and_levels_are_measured_in_a_whole_bone(limb):
+    scanner = find_scanner(*limb)
+    assert scanner.blur_fwhm == pytest.approx((0.4, 0.4, 0.61), rel=0.15)
+    assert scanner.bone == pytest.approx(1500, rel=0.03)
+    assert scanner.marrow == pytest.approx(-80, abs=20)
+    assert (scanner.bone_source, scanner.marrow_source) == ("cortex", "marrow spaces")
+
+
+def test_the_blur_across_slices_comes_from_edges_that_face_that_way():
+    z, y, x = np.ogrid[-40:40, -40:40, -40:40]
+    shell = abs(np.sqrt(z**2 + y**2 + x**2) - 18) < 8
+    values = ndimage.gaussian_filter(shell * 1000.0, np.array([0.7, 0.4, 0.4]) / 0.1 / deconvolution.FWHM_PER_SIGMA)
+    values += np.random.default_rng(0).normal(0, 15, shell.shape)
+    scanner = find_scanner(Image(values, (0.1,) * 3), None, RestoreSettings(marrow=0))
+    assert scanner.blur_source == "edges"
+    assert scanner.blur_fwhm == pytest.approx((0.4, 0.4, 0.7), rel=0.1)
+
+
+def test_what_a_bare_cube_cannot_tell_is_asked_for(plates):
+    scan = simulate(plates(), Protocol()).scan
+    with pytest.raises(InputError, match=r"--blur-fwhm.*--bone"):
+        find_scanner(scan)
+    calibrated = replace(scan, calibration=Calibration(2 / 3, 0))
+    scanner = find_scanner(calibrated, None, RestoreSettings(blur_fwhm=0.4))
+    assert (scanner.bone, scanner.bone_source) == (pytest.approx(1800), "calibration")
+    assert scanner.marrow == pytest.approx(0, abs=40)
+
+
+def test_marrow_that_the_blur_hides_is_not_guessed(plates):
+    scan = simulate(plates(0.4), Protocol(blur_fwhm=1.0)).scan
+    with pytest.raises(InputError, match="--marrow"):
+        find_scanner(scan, None, RestoreSettings(blur_fwhm=1, bone=1800))
+    scanner = find_scanner(replace(scan, unit="mg-ha"), None, RestoreSettings(blur_fwhm=1, bone=1800))
+    assert scanner.marrow == 0
+    assert "comes from the calibration" in scanner.notes[0]
+
+
+def test_a_cortex_thinner_than_the_blur_gives_no_level():
+    bone, _ = long_bone(wall=0.4, length=3, voxel_size=0.08)
+    with pytest.raises(InputError, match="--bone"):
+        find_scanner(simulate(bone, Protocol(blur_fwhm=0.6)).scan, None, RestoreSettings(blur_fwhm=0.6, marrow=0))
+
+
+def test_auto_restores_clinical_scans_whose_inputs_can_be_had(limb, plates):
+    cube, given = simulate(plates(), Protocol()).scan, RestoreSettings(blur_fwhm=0.4, marrow=0, bone=1800)
+    assert suits_restore(*limb)
+    assert suits_restore(cube, None, given)
+    assert not suits_restore(cube)
+    assert not suits_restore(cube, None, replace(given, blur_fwhm=0.05))
+    assert not suits_restore(replace(limb[0], spacing=(0.02,) * 3), limb[1])
+
+
+def test_sensitivity_follows_the_arithmetic_of_the_levels(plates):
+    scan, scanner = scanned(plates(), Protocol())
+    result = find_sensitivity(scan, None, scanner, lambda bone, _: {"bv_tv": bone.mean()})
+    moved = {row["change"]: row["bv_tv"] for row in result.rows}
+    fraction = scan.voxels.mean() / 1800
+    assert moved["Bone +180"] == pytest.approx(100 / 1.1 - 100, abs=0.5)
+    assert moved["Marrow +27"] == pytest.approx(100 * ((fraction - 0.015) / 0.985 / fraction - 1), abs=0.5)
+    assert abs(moved["Blur +20%"]) < 2
+    assert result.row["bv_tv_sensitivity_pct"] == pytest.approx(100 / 0.9 - 100, abs=0.5)

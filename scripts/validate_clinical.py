@@ -1,0 +1,210 @@
+"""Print the tables of docs/validation/clinical-ct.md.
+
+Usage: python scripts/validate_clinical.py FOLDER [PART ...]
+
+FOLDER holds lhdl_uct.nrrd, xct2_trab1240_seg.nrrd and xct2_radius_seg.nrrd, which that page describes.
+The parts are given, limits, estimated, registration and contour; by default, all.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from bonerisk.grid import match_labels, respace
+from bonerisk.image import Image
+from bonerisk.io import read_image
+from bonerisk.progress import silent
+from bonerisk.stats.agreement import dice, pearson
+from bonerisk.trabecular import TrabecularSettings, local_thickness
+from bonerisk.trabecular.clinical import Protocol, simulate
+from bonerisk.trabecular.clinical.registration import register
+from bonerisk.trabecular.clinical.simulator import total_fwhm
+from bonerisk.trabecular.methods.grey import otsu_threshold
+from bonerisk.trabecular.pipeline import segment_scan
+from bonerisk.trabecular.settings import Method
+from bonerisk.trabecular.wholebone import find_bone
+
+FRACTIONS = (0.08, 0.13, 0.18, 0.24, 0.30)
+BLURS = (0.3, 0.5, 0.7)
+METHODS: tuple[Method, ...] = ("restore", "otsu", "arg", "fch")
+FINE_VOXEL = 0.035
+Record = dict[str, Any]
+
+
+def real_bones(folder: Path) -> list[Image]:
+    femur, tibia = (read_image(folder / f"{name}.nrrd") for name in ("lhdl_uct", "xct2_trab1240_seg"))
+    return [femur.with_voxels(femur.voxels > otsu_threshold(femur.voxels)), tibia.with_voxels(tibia.voxels > 0)]
+
+
+def structures(folder: Path, fractions: Sequence[float] = FRACTIONS) -> Iterator[Image]:
+    """Each real bone, with its surface moved in or out until it has each BV/TV."""
+    for bone in real_bones(folder):
+        depth = ndimage.distance_transform_edt(bone.voxels) - ndimage.distance_transform_edt(~bone.voxels)
+        depth = ndimage.gaussian_filter(depth - 0.5 * np.sign(depth), 0.6)
+        fine = respace(bone.with_voxels(depth), FINE_VOXEL, order=3)
+        for fraction in fractions:
+            yield fine.with_voxels(fine.voxels > np.quantile(fine.voxels, 1 - fraction))
+
+
+def protocol_of(blur: float, seed: int, **changes: Any) -> Protocol:
+    """A scanner whose blur is as wide across the slices, with their thickness, as within them."""
+    values = {
+        "blur_fwhm": (blur, blur, 0.87 * blur),
+        "slice_thickness": 0.7 * blur,
+        "voxel_size": (min(0.098, blur / 2),) * 2 + (min(0.2, blur / 2),),
+        "seed": 2000 + seed,
+    }
+    return Protocol(**values | changes)
+
+
+def judged(scan: Image, truth: Image, region: Any, settings: Sequence[TrabecularSettings]) -> list[Record]:
+    """Each method's result beside the truth, in the region that the methods share."""
+    found = [segment_scan(scan, region, replace(own, sensitivity=False, maps=False), silent) for own in settings]
+    within = None if found[0].region is None else match_labels(found[0].bone.with_voxels(found[0].region), truth)
+    true = {
+        "true_bv_tv": truth.voxels.mean(where=True if within is None else within),
+        "true_tb_th": local_thickness(truth.voxels, truth.step, within).mean,
+    }
+    records = []
+    for specimen in found:
+        bone, inside = specimen.bone, True if specimen.region is None else specimen.region
+        ours = {
+            "dice": dice(bone.voxels, match_labels(truth, bone) & inside),
+            "bv_tv": bone.voxels.mean(where=inside),
+            "tb_th": local_thickness(bone.voxels, bone.step, specimen.region).mean,
+        }
+        records.append({**specimen.row, **ours, **true})
+    return records
+
+
+def given_records(truths: Sequence[Image], blur: float, **changes: Any) -> list[Record]:
+    records = []
+    for seed, truth in enumerate(truths):
+        protocol = protocol_of(blur, seed + round(100 * blur), **changes)
+        scan = simulate(truth, protocol).scan
+        given = TrabecularSettings(blur_fwhm=total_fwhm(protocol), marrow=protocol.marrow, bone=protocol.bone)
+        records += judged(scan, truth, "all", [replace(given, method=method) for method in METHODS])
+    return records
+
+
+def summary(records: Sequence[Record]) -> Record:
+    def column(name: str) -> np.ndarray:
+        return np.array([record[name] for record in records])
+
+    errors = np.abs(column("bv_tv") / column("true_bv_tv") - 1)
+    return {
+        "BV/TV error, mean": f"{errors.mean():.0%}",
+        "BV/TV error, worst": f"{errors.max():.0%}",
+        "BV/TV r": f"{pearson(column('bv_tv'), column('true_bv_tv')).value:.3f}",
+        "Tb.Th error (mm)": f"{np.abs(column('tb_th') - column('true_tb_th')).mean():.3f}",
+        "Tb.Th r": f"{pearson(column('tb_th'), column('true_tb_th')).value:.2f}",
+        "Dice": f"{column('dice').mean():.3f}",
+    }
+
+
+def of_method(records: Sequence[Record], method: str) -> list[Record]:
+    return [record for record in records if record["method"] == method]
+
+
+def given(folder: Path) -> Iterator[Record]:
+    truths = list(structures(folder))
+    by_blur = {f"{blur}": given_records(truths, blur) for blur in BLURS}
+    pooled = [record for records in by_blur.values() for record in records]
+    for (blur, records), method in product({"all": pooled, **by_blur}.items(), METHODS):
+        yield {"FWHM (mm)": blur, "Method": method, **summary(of_method(records, method))}
+
+
+def limits(folder: Path) -> Iterator[Record]:
+    truths = list(structures(folder, FRACTIONS[::2]))
+    cases: list[tuple[float, Record]] = [(blur, {}) for blur in (0.15, 0.2, 1.0, 1.5)]
+    cases += [(0.5, {"noise": 15}), (0.5, {"noise": 100}), (0.7, {"noise": 15}), (0.5, {"voxel_size": 0.25})]
+    for blur, changes in cases:
+        records = given_records(truths, blur, **changes)
+        ours, *others = (summary(of_method(records, method)) for method in METHODS)
+        row = {"FWHM (mm)": blur, "Change": ", ".join(f"{name} {value}" for name, value in changes.items())}
+        for name, best in (("BV/TV error, mean", min), ("Tb.Th error (mm)", min), ("Dice", max)):
+            rival = best((other[name] for other in others), key=lambda text: float(text.rstrip("%")))
+            row[name] = f"{ours[name]} / {rival}"
+        yield row
+
+
+def in_cortex(truth: Image, tissue: float) -> Image:
+    """The structure, mirrored to fill a tube 6 mm wide inside with a wall of 1.5 mm, in tissue of this brightness."""
+    side = 2 * round(6.5 / FINE_VOXEL)
+    core = truth.voxels[: round(3.8 / FINE_VOXEL)]
+    filling = np.pad(core, [(0, 0), *(((side - n) // 2, (side - n + 1) // 2) for n in core.shape[1:])], "symmetric")
+    radius = FINE_VOXEL * np.hypot(*np.ogrid[-side // 2 : side // 2, -side // 2 : side // 2])
+    return truth.with_voxels(np.where(radius < 3, filling, np.where(radius < 4.5, 1, tissue)).astype(np.float32))
+
+
+def estimated(folder: Path) -> Iterator[Record]:
+    truths = list(structures(folder, FRACTIONS[::2]))
+    for (name, tissue), blur in product({"as marrow": 0, "60 HU brighter": 60 / 1800}.items(), BLURS):
+        records, rivals = [], []
+        for seed, truth in enumerate(truths):
+            limb = in_cortex(truth, tissue)
+            scan = simulate(limb, protocol_of(blur, 500 + seed + round(100 * blur))).scan
+            bone = limb.with_voxels(limb.voxels > 0.5)
+            first, *others = judged(scan, bone, "auto", [TrabecularSettings(method=m) for m in ("auto", *METHODS[1:])])
+            records.append(first)
+            rivals += others
+        restored = of_method(records, "restore")
+        row = {"Soft tissue": name, "FWHM (mm)": blur, "Restored": f"{len(restored)} of {len(records)}"}
+        if restored:
+            found = {key: [record[key] for record in restored] for key in ("blur_x_mm", "blur_z_mm", "bone_level")}
+            row["Blur found, x and z"] = f"{np.median(found['blur_x_mm']):.2f}, {np.median(found['blur_z_mm']):.2f}"
+            row["Bone level found"] = f"{min(found['bone_level']):.0f} to {max(found['bone_level']):.0f}"
+            row |= summary(restored)
+        yield row | {"Best other Dice": max(summary(of_method(rivals, method))["Dice"] for method in METHODS[1:])}
+
+
+def registration(folder: Path) -> Iterator[Record]:
+    bones = real_bones(folder)
+    for blur in BLURS:
+        errors = []
+        for seed, bone in product(range(8), bones):
+            made = simulate(bone, protocol_of(blur, 900 + seed + round(100 * blur), turn=True, margin=seed % 3))
+            corners = np.c_[bone.points(list(product(*[(0, n - 1) for n in bone.shape]))), np.ones(8)]
+            errors.append(np.linalg.norm(corners @ (register(made.scan, bone).motion - made.motion).T, axis=1).max())
+        yield {
+            "FWHM (mm)": blur,
+            "Motions": len(errors),
+            "Median error (mm)": f"{np.median(errors):.3f}",
+            "Worst error (mm)": f"{max(errors):.3f}",
+        }
+
+
+def contour(folder: Path) -> Iterator[Record]:
+    radius = read_image(folder / "xct2_radius_seg.nrrd")
+    scan = simulate(radius.with_voxels(radius.voxels > 0), protocol_of(0.5, 0, voxel_size=0.2)).scan
+    for name, image in (("As segmented", radius), ("Simulated at 0.5 mm FWHM", scan)):
+        found = find_bone(image)
+        assert found is not None
+        share = found.row["tt_v_mm3"] / (radius.voxels.size * radius.voxel_volume)
+        yield {
+            "Radius": name,
+            "Share of the box": f"{share:.5f}",
+            "Against Scanco's": f"{share / 0.35591 - 1:+.1%}",
+            "Ct.Th (mm)": f"{found.row['ct_th_mm']:.2f}",
+        }
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (given, limits, estimated, registration, contour)}
+    if len(sys.argv) < 2 or set(sys.argv[2:]) - set(parts):
+        sys.exit(__doc__)
+    for name in sys.argv[2:] or parts:
+        rows = list(parts[name](Path(sys.argv[1])))
+        headings = list(max(rows, key=len))
+        lines = [headings, ["---"] * len(headings), *([str(row.get(key, "")) for key in headings] for row in rows)]
+        print(name, *("| " + " | ".join(line) + " |" for line in lines), "", sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
