@@ -90,6 +90,18 @@ def test_enhanced_multi_frame(tmp_path):
     assert (image.spacing, image.unit) == ((0.25, 0.5, 2), "hu")
 
 
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
+def test_a_multi_frame_file_that_places_its_first_frame_alone(syntax, tmp_path):
+    data = ct_dataset(HU)
+    data.ImagePositionPatient, data.ImageOrientationPatient = [1, 2, 3], [1, 0, 0, 0, 1, 0]
+    data.PixelSpacing, data.SpacingBetweenSlices, data.RescaleIntercept = [1, 1], 2, -1024
+    data.file_meta.TransferSyntaxUID = syntax
+    data.save_as(tmp_path / "ct.dcm", enforce_file_format=True)
+    image = read_image(tmp_path / "ct.dcm")
+    assert np.array_equal(image.voxels, HU)
+    assert (image.spacing, image.origin) == ((1, 1, 2), (1, 2, 3))
+
+
 def test_a_ball_scanned_with_a_tilted_gantry_is_round(tmp_path):
     row, column = np.array([1, 0, 0]), np.array([0, np.cos(np.radians(20)), -np.sin(np.radians(20))])
     positions = -24 * row - 24 * column + np.outer(np.arange(60) - 30, [0, 0, 1])

@@ -13,6 +13,8 @@ STACK = np.random.default_rng(0).integers(0, 256, (12, 8, 10), np.uint8)
 GREY = STACK[0]
 DEEP = GREY.astype(np.uint16) * 15 + 7
 LOG = """[Acquisition]\r
+Filename Prefix=bone~00\r
+Rotation Step (deg)=0.2\r
 Camera Pixel Size (um)=74.8\r
 Image Pixel Size (um)=6.5\r
 [Reconstruction]\r
@@ -115,6 +117,15 @@ def test_bruker_log(step, shrunk, spacing, tmp_path):
         assert np.array_equal(image.voxels, STACK)
         assert image.spacing == pytest.approx((0.0135, 0.0135, spacing)) if spacing else not image.has_spacing
     assert log in source_files(tmp_path)
+
+
+def test_projections_are_not_taken_for_slices(tmp_path):
+    save_slices(tmp_path, "bone~00{:04}.tif")
+    (tmp_path / "bone.log").write_text(LOG.format(step=1, width=10, height=8))
+    with pytest.raises(InputError, match="projections"):
+        read_image(tmp_path)
+    save_slices(tmp_path, "bone_rec{:04}.tif")
+    assert read_image(tmp_path).spacing == pytest.approx([0.0135] * 3)
 
 
 def test_one_picture_by_every_route(tmp_path):

@@ -19,7 +19,7 @@ from bonerisk.grid import to_sitk
 from bonerisk.image import Image, Segment, Segmentation
 from bonerisk.io import read_cohort, read_image, read_labels, read_table, write_image
 from radiographs import save_dicom
-from scanners import save_aim, save_isq
+from scanners import BIRTH_DATE, PATIENT, SERIES_UID, save_aim, save_ct, save_isq
 
 VOXELS = (np.random.default_rng(0).random((6, 7, 8)) > 0.5).astype(np.int8)
 IMAGE = Image(VOXELS, (1, 2, 3))
@@ -151,3 +151,20 @@ def test_tables_past_the_limit(tmp_path):
     (tmp_path / "t.csv").write_text("subject\n" + "a\n" * 1_100_000)
     with pytest.raises(LimitError, match="1,048,576 rows"):
         read_table(tmp_path / "t.csv")
+
+
+def test_a_study_in_a_foreign_folder_keeps_its_names_and_names_no_patient(bonerisk, read_csv, tmp_path):
+    folder = tmp_path / "Müller 骨"
+    plates = np.broadcast_to(1000 * (np.arange(24) % 8 < 2), (24, 24, 24))
+    for number in (2, 3):
+        save_ct(folder / "骨", plates, [(0, 0, z / 50) for z in range(24)], number=number, PixelSpacing=[0.02, 0.02])
+    table = "subject;image;series\nZoë;骨;2\n../x;骨;3\nundecided;骨;\n"
+    (folder / "cohort.csv").write_text(table, encoding="utf-8-sig")
+    bonerisk(
+        "trabecular", "measure", "--cohort", folder / "cohort.csv", "--region=all", "--jobs=1", "--out", folder / "out"
+    )
+    rows = read_csv(folder / "out" / "results.csv")
+    assert [(row["subject"], row["bv_tv"]) for row in rows] == [("Zoë", "0.25"), ("../x", "0.25"), ("undecided", "")]
+    written = [path.name.encode() + path.read_bytes() for path in (folder / "out").rglob("*") if path.is_file()]
+    assert b"several series" in b"".join(written)
+    assert not any(secret.encode() in b"".join(written) for secret in (PATIENT, BIRTH_DATE, SERIES_UID))

@@ -142,6 +142,16 @@ def test_stated_units_and_frames_are_honoured(tmp_path):
     assert read_image(nifti(tmp_path / "a.nii", units=(3,))).spacing == pytest.approx((1e-4, 2e-4, 3e-4))
 
 
+def test_time_points_are_not_taken_for_colours(tmp_path):
+    with pytest.raises(InputError, match="holds 3 images"):
+        read_image(nrrd(tmp_path / "a.nrrd", "kinds: domain domain list"))
+
+
+def test_a_decimal_comma_in_the_option_is_explained():
+    with pytest.raises(InputError, match="decimal points"):
+        ReadSettings(spacing="0,02")
+
+
 def test_big_endian_voxels(tmp_path):
     image = read_image(nrrd(tmp_path / "a.nrrd", "endian: big", data=VOXELS.astype(">i2").tobytes()))
     assert image.voxels.dtype == np.int16

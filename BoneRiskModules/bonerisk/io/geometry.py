@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from bonerisk.errors import InputError
 from bonerisk.image import Image
 
+NO_ORIENTATION = "The file does not state its orientation, so left and right may be swapped."
+
 _MILLIMETRES = {
     1e-6: ("nm", "nanometer", "nanometre"),
     1e-3: ("um", "µm", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"),

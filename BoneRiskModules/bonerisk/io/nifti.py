@@ -10,7 +10,7 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
-from bonerisk.io.geometry import placed, unplaced
+from bonerisk.io.geometry import NO_ORIENTATION, placed, unplaced
 from bonerisk.io.raw import read_voxels
 from bonerisk.io.values import rescale, without_colour
 
@@ -106,7 +106,7 @@ def _place(voxels: np.ndarray, field: Callable[[str], tuple]) -> Image:
     image = placed(voxels, axes * (unit or 1), origin * (unit or 1))
     if has_matrix > 0 or has_rotation > 0:
         return image
-    return replace(image, notes=("The file does not state its orientation, so left and right may be swapped.",))
+    return replace(image, notes=(NO_ORIENTATION,))
 
 
 def _rotation(vector: np.ndarray) -> np.ndarray:

@@ -53,6 +53,8 @@ def read_nrrd(path: Path, as_labels: bool, header_only: bool) -> Layers:
             voxels = _read_data(file, header, shape)
     layers = np.moveaxis(voxels, spatial[::-1].index(False), 0) if False in spatial else voxels[None]
     segments = _segments(header)
+    if len(layers) > 1 and not segments and not re.search("color|vector", header.get("kinds", "")):
+        raise InputError(f"It holds {len(layers)} images. Save one of them.")
     if len(layers) > 1 and (header_only or not segments):
         layers = layers[:1] if header_only else without_colour(np.moveaxis(layers, 0, -1), as_labels)[None]
     first = _with_facts(_place(layers[0], header, spatial), header)

@@ -29,9 +29,13 @@ class ReadSettings(Settings):
     )
 
     def __post_init__(self) -> None:
+        advice = "Give --spacing as one size in mm or three, with decimal points: 0.02 or 0.1,0.1,0.2."
+        # Decimal commas would otherwise be reported as a size of 0.
+        if isinstance(self.spacing, str) and self.spacing.count(",") not in (0, 2):
+            raise InputError(advice)
         super().__post_init__()
         if self.spacing is not None and len(self.spacing) not in (1, 3):
-            raise InputError("Give --spacing as one size in mm or three, with decimal points: 0.1,0.1,0.2.")
+            raise InputError(advice)
 
     def for_scan(self, scan: Scan) -> Self:
         """These settings, with what the scan's own row of the cohort says."""

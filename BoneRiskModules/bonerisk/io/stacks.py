@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from string import digits
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
@@ -48,6 +49,7 @@ def read_stack(files: Sequence[Path], as_labels: bool) -> Image:
     if len(numbered) == 1:
         return read_picture_file(next(iter(numbered.values())), as_labels)
     step, slices = _numbering_step(numbered), list(numbered.values())
+    _refuse_projections(logs, slices[0])
     first = _read_slice(slices[0], as_labels)
     voxels = allocate((len(slices), *first.voxels.shape[1:]), first.voxels.dtype)
 
@@ -64,7 +66,7 @@ def read_stack(files: Sequence[Path], as_labels: bool) -> Image:
 
 def logs_beside(path: Path) -> list[Path]:
     """The logs that can belong to one picture: those named like it, less its slice number."""
-    names = dict.fromkeys([path.stem, path.stem.rstrip("0123456789"), path.stem + "_rec"])
+    names = dict.fromkeys([path.stem, path.stem.rstrip(digits), path.stem + "_rec"])
     return [log for name in names if (log := path.with_name(name + ".log")).is_file()]
 
 
@@ -95,7 +97,9 @@ def _choose_slices(pictures: Sequence[Path], logs: Sequence[Path]) -> dict[int, 
     longest = max(map(len, runs.values()))
     # Bruker's previews, such as _pp1.bmp and _pp2.bmp, are a run too.
     runs = {key: run for key, run in runs.items() if len(run) > (0 if longest == 1 else 1 if longest < 20 else 3)}
-    prefixes = {log.prefix.lower() for log in filter(None, map(_read_log, logs))} if len(runs) > 1 else set()
+    prefixes = (
+        {log.prefix.lower().rstrip(digits) for log in filter(None, map(_read_log, logs))} if len(runs) > 1 else set()
+    )
     runs = {key: run for key, run in runs.items() if key[0] in prefixes} or runs
     if len(runs) > 1:
         examples = ", ".join(min(run)[1].name for run in list(runs.values())[:5])
@@ -121,9 +125,25 @@ def _find_log(files: Sequence[Path], first_slice: str) -> _BrukerLog | None:
     return logs.pop() if len(logs) == 1 else None
 
 
-def _read_log(path: Path) -> _BrukerLog | None:
+def _refuse_projections(logs: Sequence[Path], first: Path) -> None:
+    """The scanner saves its X-ray views as numbered TIFF files too, under the prefix that its log gives first."""
+    for text in map(_log_text, logs if extension(first) == ".tif" else ()):
+        acquisition, _, reconstruction = text.partition("[Reconstruction]")
+        scanned, written = (
+            {name.strip().rstrip(digits) for name in re.findall("^Filename Prefix=(.*)", part, re.MULTILINE)}
+            for part in (acquisition, reconstruction)
+        )
+        if "Rotation Step" in acquisition and first.stem.rstrip(digits) in scanned - written:
+            raise InputError("It holds the scanner's projections. Name the folder of reconstructed slices instead.")
+
+
+def _log_text(path: Path) -> str:
     with path.open("rb") as file:
-        _, found, text = file.read(MOST_HEADER_BYTES).decode("latin-1").partition("[Reconstruction]")
+        return file.read(MOST_HEADER_BYTES).decode("latin-1")
+
+
+def _read_log(path: Path) -> _BrukerLog | None:
+    _, found, text = _log_text(path).partition("[Reconstruction]")
     # Later entries win: the tools that resize a dataset add theirs at the end.
     fields = {
         name.strip().lower(): value.strip() for name, _, value in (line.partition("=") for line in text.split("\n"))

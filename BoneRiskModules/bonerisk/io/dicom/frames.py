@@ -4,6 +4,7 @@ import math
 import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -74,6 +75,23 @@ class Frame:
         """Sizes along (x, y). The tags give the distance between rows first."""
         values = self.numbers(keyword, 2)
         return values[::-1] if values is not None and (values > 0).all() else None
+
+    @cached_property
+    def plane(self) -> np.ndarray | None:
+        """The directions of a row and of a column."""
+        cosines = self.numbers("ImageOrientationPatient", 6)
+        return None if cosines is None else cosines.reshape(2, 3)
+
+    @cached_property
+    def position(self) -> np.ndarray | None:
+        stated = self.numbers("ImagePositionPatient", 3)
+        if stated is None or self.plane is None:
+            return None
+        if not self.index or "PerFrameFunctionalGroupsSequence" in self.header:
+            return stated
+        # An older multi-frame file places its first frame alone.
+        step = self.numbers("SpacingBetweenSlices", 1)
+        return None if step is None else stated + self.index * step * np.cross(*self.plane)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -57,16 +57,15 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[
 
 
 def _series_key(frame: Frame) -> Hashable:
-    orientation = frame.numbers("ImageOrientationPatient", 6)
     if frame.get("Modality") in ("CR", "DX", "MG") or frame.is_scout:
         return frame.path
-    plane = None if orientation is None else tuple((orientation + 1e-4).round(2))
+    plane = None if frame.plane is None else tuple((frame.plane.ravel() + 1e-4).round(2))
     return frame.get("SeriesInstanceUID"), frame.shape, plane, frame.get("StackID")
 
 
 def _acquisitions(series: Series) -> list[Series]:
     """A series that passes over the same place twice is two scans."""
-    places = [frame.numbers("ImagePositionPatient", 3) for frame in series]
+    places = [frame.position for frame in series]
     if any(place is None for place in places) or len(np.unique(np.array(places), axis=0)) == len(series):
         return [series]
     return _grouped(series, lambda frame: frame.get("AcquisitionNumber"))
@@ -86,8 +85,10 @@ def _named(found: Sequence[Series]) -> dict[str, Series]:
 
 def _is_accessory(series: Series) -> bool:
     first = series[0]
-    is_screenshot = first.get("SOPClassUID") == _SECONDARY_CAPTURE and first.get("ImagePositionPatient") is None
-    return first.is_scout or is_screenshot or first.get("Modality") in _DERIVED_MODALITIES
+    is_screenshot = first.position is None and (
+        first.get("SOPClassUID") == _SECONDARY_CAPTURE or first.get("Modality") == "CT"
+    )
+    return first.is_scout or (is_screenshot and len(series) < 10) or first.get("Modality") in _DERIVED_MODALITIES
 
 
 def _describe(series: Series) -> str:

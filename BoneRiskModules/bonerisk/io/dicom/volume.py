@@ -11,7 +11,7 @@ from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.io.dicom.frames import Frame, read_pixels
 from bonerisk.io.dicom.series import choose_series
-from bonerisk.io.geometry import placed
+from bonerisk.io.geometry import NO_ORIENTATION, placed
 from bonerisk.io.raw import allocate
 from bonerisk.io.values import distinct_values, rescale
 from bonerisk.threads import thread_map
@@ -47,46 +47,50 @@ def read_dicom(files: Sequence[Path], series: str | None, as_labels: bool, heade
 
 def _in_order(frames: list[Frame]) -> tuple[list[Frame], np.ndarray | None]:
     """Frames along the normal of their plane, with their positions. File names mean nothing."""
-    orientation = frames[0].numbers("ImageOrientationPatient", 6)
-    places = [frame.numbers("ImagePositionPatient", 3) for frame in frames]
-    if orientation is None or any(place is None for place in places):
+    plane, places = frames[0].plane, [frame.position for frame in frames]
+    if plane is None or any(place is None for place in places):
         numbers = [(frame.length("InstanceNumber") or 0, frame.index) for frame in frames]
         if len(set(numbers)) < len(frames) or np.ptp([number for number, _ in numbers]) >= len(frames):
             raise InputError("Its slices have no positions, and their numbers repeat or skip. Export the series again.")
         return [frames[index] for index in sorted(range(len(frames)), key=numbers.__getitem__)], None
     positions = np.array(places)
-    order = np.argsort(positions @ np.cross(orientation[:3], orientation[3:]), kind="stable")
+    order = np.argsort(positions @ np.cross(*plane), kind="stable")
     return [frames[index] for index in order], positions[order]
 
 
 def _place(voxels: np.ndarray, frames: Sequence[Frame], positions: np.ndarray | None) -> Image:
     first = frames[0]
-    acquisition = _acquisition(first)
     is_section = len(frames) > 1 or (first.get("Modality") in ("CT", "MR") and not first.is_scout)
-    size = first.pixel_size("PixelSpacing")
-    if not is_section:
-        size, facts = _radiograph_scale(first)
-        acquisition |= facts
-    elif size is not None and not all(
-        np.allclose(_or_zero(frame.pixel_size("PixelSpacing")), size, rtol=1e-3) for frame in frames
-    ):
-        raise InputError("Its slices differ in pixel size. Export one reconstruction alone.")
-    orientation = first.numbers("ImageOrientationPatient", 6)
-    plane = np.eye(3)[:2] if orientation is None or positions is None else orientation.reshape(2, 3)
+    size, facts = (_common_pixel_size(frames), {}) if is_section else _radiograph_scale(first)
+    plane = np.eye(3)[:2] if first.plane is None or positions is None else first.plane
     if positions is not None and len(frames) > 1:
         step = (positions[-1] - positions[0]) / (len(frames) - 1)
     else:
-        depth = first.length("SpacingBetweenSlices") or (1 if len(frames) == 1 else 0)
-        step = np.cross(*plane) * depth
-    axes = [*(plane * _or_zero(size)[:, None]), step]
-    image = placed(voxels, axes, (0, 0, 0) if positions is None else positions[0])
-    is_hu = is_section and first.get("Modality") == "CT" and first.numbers("RescaleIntercept", 1) is not None
-    is_hu = is_hu and (first.get("RescaleType") or "HU").upper().startswith(("HU", "HOUNSFIELD"))
-    notes = ["It is one slice of a series. To read them all, name their folder."] * (is_section and len(frames) == 1)
-    notes += ["The file was compressed with loss, which alters fine texture."] * (
-        first.get("LossyImageCompression") == "01"
+        step = np.cross(*plane) * (first.length("SpacingBetweenSlices") or (1 if len(frames) == 1 else 0))
+    image = placed(voxels, [*(plane * _or_zero(size)[:, None]), step], (0, 0, 0) if positions is None else positions[0])
+    notes = {
+        "It is one slice of a series. To read them all, name their folder.": is_section and len(frames) == 1,
+        "The file was compressed with loss, which alters fine texture.": first.get("LossyImageCompression") == "01",
+        NO_ORIENTATION: len(frames) > 1 and positions is None,
+    }
+    return replace(
+        image,
+        unit="hu" if is_section and _is_hounsfield(first) else "grey",
+        acquisition=_acquisition(first) | facts,
+        notes=tuple(note for note, holds in notes.items() if holds),
     )
-    return replace(image, unit="hu" if is_hu else "grey", acquisition=acquisition, notes=tuple(notes))
+
+
+def _is_hounsfield(frame: Frame) -> bool:
+    is_rescaled_ct = frame.get("Modality") == "CT" and frame.numbers("RescaleIntercept", 1) is not None
+    return is_rescaled_ct and (frame.get("RescaleType") or "HU").upper().startswith(("HU", "HOUNSFIELD"))
+
+
+def _common_pixel_size(frames: Sequence[Frame]) -> np.ndarray | None:
+    sizes = np.array([_or_zero(frame.pixel_size("PixelSpacing")) for frame in frames])
+    if not np.allclose(sizes, sizes[0], rtol=1e-3):
+        raise InputError("Its slices differ in pixel size. Export one reconstruction alone.")
+    return sizes[0]
 
 
 def _or_zero(size: np.ndarray | None) -> np.ndarray:
