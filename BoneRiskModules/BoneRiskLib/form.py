@@ -155,6 +155,11 @@ class Form(slicer.util.VTKObservationMixin):
         self._paused = False
         self.refresh()
 
+    def close(self) -> None:
+        """After a reload the old widgets live on, hidden, and their selectors must not touch the parameter node."""
+        self.removeObservers()
+        self._pause()
+
     def save(self) -> None:
         """Store every value, defaults too, so that a later release repeats the same run."""
         self._store(self._controls())

@@ -106,4 +106,9 @@ def addReport(path: Path, name: str) -> Node:
 def openReport(reportNode: Node) -> None:
     path = sessionFolder() / fileName(reportNode, ".html")
     path.write_text(reportNode.GetText(), encoding="utf-8")
+    openFile(path)
+
+
+def openFile(path: Path) -> None:
+    """Hand a file or a folder to the desktop."""
     qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))

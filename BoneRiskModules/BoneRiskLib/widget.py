@@ -16,16 +16,13 @@ from bonerisk.errors import BoneRiskError, Cancelled, reason
 from bonerisk.study.settings import StudySettings
 from BoneRiskLib import worker
 from BoneRiskLib.child import sessionFolder
-from BoneRiskLib.controls import Choice
 from BoneRiskLib.form import Form, Task
 from BoneRiskLib.job import POLL_MILLISECONDS, Job
 from BoneRiskLib.logic import AnalysisLogic, Result
 from BoneRiskLib.overview import overview
-from BoneRiskLib.scene import Node, isNode, openReport
-from BoneRiskLib.volumes import mapTitle, showVolumes
-
-_MOST_ROWS = 4
-_MOST_LISTED = 3000
+from BoneRiskLib.results import ResultsSection
+from BoneRiskLib.scene import Node
+from BoneRiskLib.volumes import showVolumes
 
 
 def cohortTask(title: str, method: str, *, inputs: Sequence[str] = (), **task: Any) -> Task:
@@ -58,16 +55,13 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         self.ui = ui = slicer.util.childWidgetVariables(frame)
         for name in ("cohort", "model", "out"):
             getattr(ui, name).visible = getattr(ui, name + "Label").visible = False
-        self._maps = Choice("shownMap", ui.shownMap)
+        self._results = ResultsSection(ui, self.logic.getParameterNode)
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self._advance)
         ui.exampleButton.connect("clicked()", self.onExample)
         ui.applyButton.connect("clicked()", self.onApply)
         ui.cancelButton.connect("clicked()", self.onCancel)
-        ui.reportButton.connect("clicked()", lambda: openReport(self._stored("resultReport")))
-        ui.folderButton.connect("clicked()", self._openFolder)
-        ui.shownMap.connect("currentIndexChanged(int)", lambda _index: self._showMap())
         self.form = Form(
             ui, self.tasks, dict(self.segmentsOf), self.logic.getParameterNode, self.isRelevant, self._update
         )
@@ -80,7 +74,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
 
     def cleanup(self) -> None:
         self.onCancel()
-        self.form.removeObservers()
+        self.form.close()
 
     def setupInputs(self) -> None:
         """Connect the module's own buttons."""
@@ -102,7 +96,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
 
     def showResult(self, result: Result) -> None:
         """Bring a finished task's nodes into the views."""
-        self._showMap()
+        self._results.showInViews()
         if result.chartNode:
             slicer.modules.plots.logic().ShowChartInLayout(result.chartNode)
         if result.modelPath and any("model" in task.inputs for task in self.tasks):
@@ -175,31 +169,12 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         self.ui.statusLabel.text = message
 
     def _onResult(self, task: Task, result: Result) -> None:
-        if result.segmentationNode or result.volumeNode != self._stored("resultVolume"):
-            # The last run's segments would cover the new ones.
-            earlier: list[Node] = [self._stored("resultSegments"), *(self.result.nodes.values() if self.result else ())]
-            for node in earlier:
-                if isNode(node, "vtkMRMLSegmentationNode") and node not in (
-                    *self.form.nodes(),
-                    result.segmentationNode,
-                ):
-                    node.SetDisplayVisibility(False)
-        self.result = result
-        text, parameters = self.inOwnWords(overview(result)), self.logic.getParameterNode()
+        self.result, text = result, self.inOwnWords(overview(result))
         if "model" in task.inputs and sessionFolder() in (self.form.value("model") or Path()).parents:
             text = "<p><b>This is the example's model. Its scores mean nothing for real people.</b></p>" + text
-        with slicer.util.NodeModify(parameters):
-            parameters.SetNodeReferenceID("resultTable", result.tableNode.GetID())
-            parameters.SetNodeReferenceID("resultReport", result.reportNode.GetID())
-            for role, node in (("resultVolume", result.volumeNode), ("resultSegments", result.segmentationNode)):
-                parameters.SetNodeReferenceID(role, node.GetID() if node else None)
-            parameters.RemoveNodeReferenceIDs("resultMaps")
-            for node in result.maps.values():
-                parameters.AddNodeReferenceID("resultMaps", node.GetID())
-            parameters.SetParameter("resultText", text)
-            parameters.SetParameter("resultFolder", str(result.folder or ""))
-            if task.appends:
-                parameters.SetNodeReferenceID(task.tableRole, result.tableNode.GetID())
+        self._results.keep(result, text, self.form.nodes())
+        if task.appends:
+            self.logic.getParameterNode().SetNodeReferenceID(task.tableRole, result.tableNode.GetID())
         self.showResult(result)
 
     def _update(self, notice: str = "") -> None:
@@ -215,36 +190,8 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         if not self.job:
             ui.statusLabel.text = notice or obstacle
         ui.statusLabel.visible = bool(ui.statusLabel.text)
-        parameters, table = self.logic.getParameterNode(), self._stored("resultTable")
-        ui.resultsSection.visible = bool(table)
-        ui.resultLabel.text = parameters.GetParameter("resultText")
-        # The view makes an object of every cell, which takes seconds for a large cohort.
-        listed = table if table and table.GetNumberOfRows() <= _MOST_LISTED else None
-        ui.resultTable.visible = bool(listed)
-        ui.resultTable.setFixedHeight(50 + 30 * min(listed.GetNumberOfRows() if listed else 0, _MOST_ROWS))
-        if ui.resultTable.mrmlTableNode() != listed:
-            ui.resultTable.setMRMLTableNode(listed)
-        ui.reportButton.enabled = bool(self._stored("resultReport"))
-        ui.folderButton.visible = bool(parameters.GetParameter("resultFolder"))
-        self._offerMaps(parameters)
+        self._results.refresh()
         self.onFormChanged()
-
-    def _offerMaps(self, parameters: Node) -> None:
-        count = parameters.GetNumberOfNodeReferences("resultMaps")
-        maps = filter(None, (parameters.GetNthNodeReference("resultMaps", index) for index in range(count)))
-        self._maps.offer({"": "None"} | {node.GetID(): mapTitle(node) for node in maps})
-        self.ui.mapRow.visible = self.ui.shownMap.count > 1
-
-    def _showMap(self) -> None:
-        overlay = slicer.mrmlScene.GetNodeByID(self._maps.text())
-        if volume := self._stored("resultVolume"):
-            showVolumes(volume, overlay)
-        if (segments := self._stored("resultSegments")) and segments.GetDisplayNode():
-            segments.GetDisplayNode().SetVisibility2DFill(not overlay)
-            segments.GetDisplayNode().SetOpacity2DOutline(0.25 if overlay else 1)
 
     def _stored(self, role: str) -> Node | None:
         return self.logic.getParameterNode().GetNodeReference(role)
-
-    def _openFolder(self) -> None:
-        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self.logic.getParameterNode().GetParameter("resultFolder")))

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import slicer
 
+from bonerisk.image import Image
 from BoneRiskLib import packages, worker
 from BoneRiskLib.child import Child
+from BoneRiskLib.volumes import addVolume
 
 
 def make_wheel(folder, name, version, requires=()):
@@ -43,11 +45,12 @@ def test_nothing_is_installed_on_opening_or_after_declining(host, wheels):
     widget = host.open("TrabecularSegment")
     assert not host.messages
     host.answer(agree=False)
-    host.click(widget, widget.ui.exampleButton)
+    addVolume(Image(np.eye(8)[None] * np.ones((8, 1, 1)), (0.1,) * 3), "scan")
+    host.click(widget, widget.ui.applyButton)
     assert "Download them now" in host.messages[0]
     assert "Nothing was installed" in widget.ui.statusLabel.text
     assert not leftovers()
-    assert widget.ui.exampleButton.enabled
+    assert widget.ui.applyButton.enabled
 
 
 def test_without_an_index_the_failure_is_explained(host, wheels):

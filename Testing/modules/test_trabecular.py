@@ -95,7 +95,9 @@ def test_an_edited_segment_is_measured_in_the_region_that_it_came_from(host, wid
     box = box_in(addVolume(cube, "cube"), 0.5)
     inside = maskOf(box, cube)
     host.apply(widget, region=box)
-    box.SetCenter(100, 0, 0)
+    box.SetSize(2 * np.array(box.GetSize()))
+    with pytest.raises(InputError, match="smaller or another region"):
+        widget.logic.measureSegment(widget.result.segmentationNode, region=box)
     host.reload_scene(tmp_path / "scene.mrb")
     voxels = edit(widget.form.value("segmentationNode"), "Bone", lambda bone: bone[:20].fill(1))
     result = host.apply(widget, task="measureSegment", region=None)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box
-from bonerisk.image import Segment, Segmentation
+from bonerisk.image import Image, Segment, Segmentation
 from bonerisk.io import read_header
 from bonerisk.io.settings import ReadSettings
 from bonerisk.io.transforms import read_transform
@@ -28,6 +28,7 @@ COMPARING = (TrabecularSettings, ReferenceSettings, ReadSettings)
 CORRECTING = (CorrectSettings, ReadSettings)
 _MAPS = {"thickness": "Tb.Th (mm)", "separation": "Tb.Sp (mm)", "bv_tv": "BV/TV", "anisotropy": "Anisotropy"}
 _TRABECULAR, _CORTEX = "Trabecular compartment", "Cortex"
+_MOST_BEYOND = 0.02
 # A result's bone remembers how it was measured: in this attribute, and in a reference of this name to the region.
 _MEASURED = "BoneRisk.Measured"
 
@@ -67,10 +68,8 @@ class TrabecularSegmentLogic(AnalysisLogic):
         """Measure a segment as it is. An earlier result is measured in its own region, unless another is given."""
         bone, grid = segmentationNode, gridOf(segmentationNode)
         earlier = json.loads(bone.GetAttribute(_MEASURED) or "{}")
-        if earlier and not region:
-            region = bone.GetNodeReference(_MEASURED) if earlier["inRegion"] else "all"
-            if not region:
-                raise InputError(f"The region that {bone.GetName()} was measured in is gone. Choose a region.")
+        if earlier:
+            region = _regionAgain(bone, grid, region, segment) if earlier["inRegion"] else region or "all"
         keywords |= {"method": "binary", "spacing": keywords.get("spacing") or earlier.get("spacing")}
         settings, reading = records(keywords, *MEASURING)
         scan = ScanFile(job, bone, reading.spacing, grid.with_voxels(maskOf(bone, grid, boneSegment)))
@@ -213,6 +212,25 @@ def _remember(bone: Node, path: Path, region: Node | None, reading: ReadSettings
     spacing = read_header(path).spacing if reading.spacing else None
     bone.SetAttribute(_MEASURED, json.dumps({"inRegion": bool(region), "spacing": spacing}))
     bone.SetNodeReferenceID(_MEASURED, region.GetID() if region else None)
+
+
+def _regionAgain(bone: Node, grid: Image, region: Node | str | None, segment: str | None) -> Node | str:
+    """Bone was only looked for inside a result's own region. Beyond it, all would count as marrow."""
+    own = bone.GetNodeReference(_MEASURED)
+    if not region or region == "auto":
+        if not own:
+            raise InputError(f"The region that {bone.GetName()} was measured in is gone. Choose a region.")
+        return own
+    if own and region != own:
+        searched = maskOf(own, grid, _TRABECULAR if _TRABECULAR in segmentNames(own).values() else None)
+        wanted = maskOf(region, grid, segment) if isNode(region) else np.ones(grid.shape, bool)
+        # A region that was drawn on the scan's grid differs a little along its faces on a resampled one.
+        if np.count_nonzero(wanted & ~searched) > _MOST_BEYOND * np.count_nonzero(wanted):
+            raise InputError(
+                f"{bone.GetName()} was segmented in a smaller or another region. "
+                "Leave the region automatic, or measure the scan in this one."
+            )
+    return region
 
 
 def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) -> dict[str, Node]:
