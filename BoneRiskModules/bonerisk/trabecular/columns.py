@@ -1,11 +1,13 @@
 """The columns of results.csv."""
 
+from typing import get_args
+
 from bonerisk.report.blocks import Column
 from bonerisk.trabecular.clinical.columns import COLUMNS as RESTORE_COLUMNS
+from bonerisk.trabecular.settings import Unaided
 from bonerisk.trabecular.wholebone.columns import COLUMNS as WHOLE_BONE_COLUMNS
 
 _SPHERE = "Mean diameter of the largest sphere that holds each point of {}."
-_OTHERS = ("fch", "arg", "otsu", "gauss", "laplace-hamming")
 
 COLUMNS = (
     Column("method", "Method", "", "How bone was told from marrow."),
@@ -37,7 +39,7 @@ COLUMNS = (
     Column("arg_sd_limit", "ARG's limit", "", "The limit of the region's SD that was assessed best."),
     *(
         Column(f"dice_{name.replace('-', '_')}", f"Dice with {name}", "", "Overlap of the two masks.")
-        for name in _OTHERS
+        for name in get_args(Unaided)
     ),
     Column("tb_tmd_mg_cm3", "Tb.TMD", "mg/cm³", "Mean mineral density of the bone, less its surface voxels."),
     *WHOLE_BONE_COLUMNS,

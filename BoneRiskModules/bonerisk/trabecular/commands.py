@@ -106,9 +106,10 @@ def measure_scan(
 
 def region_of(scan: Scan, image: Image, reading: ReadSettings) -> Region:
     """A scan's region. A file with a whole bone's two compartments gives both, so that the cortex is measured too."""
-    path, segment = scan.files.get("region") or scan.files.get("mask"), reading.for_scan(scan).segment
+    word, segment = scan.fields.get("region"), reading.for_scan(scan).segment
+    path = scan.files.get("region") or (None if word else scan.files.get("mask"))
     if path is None:
-        return "all" if scan.fields.get("region") == "all" else "auto"
+        return "all" if word == "all" else "auto"
     if (
         path.name.lower().endswith(".seg.nrrd")
         and (segment or TRABECULAR.name).casefold() == TRABECULAR.name.casefold()
@@ -127,6 +128,3 @@ def _files(specimen: Specimen) -> dict[str, Content]:
         elif specimen.settings.maps:
             files[f"{name}.nrrd"] = image
     return files | {f"{name}.csv": rows for name, rows in specimen.tables.items()}
-
-
-_measure_scan, _region_of = measure_scan, region_of

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bonerisk.errors import InputError
+from bonerisk.errors import InputError, LimitError
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image
 from bonerisk.trabecular.methods.choice import HR_PQCT, resolution
 from bonerisk.trabecular.methods.grey import mean_and_sd
 
-_FEWEST_VOXELS = 3
+# Along any side. The distances are kept in 16 bits.
+_FEWEST_VOXELS, _MOST_VOXELS = 3, 16_000
 _SAMPLE_VOXELS = 2**19
 # Noise has no more than this correlation between neighbours, or else no more than this skewness and excess kurtosis.
 _NOISE_CORRELATION, _NOISE_SKEW, _NOISE_KURTOSIS = 0.1, 0.1, 0.2
@@ -26,6 +27,10 @@ def require_volume(image: Image) -> None:
         size = " × ".join(map(str, image.shape[::-1]))
         raise InputError(
             f"The image is 2D ({size}), and bone structure needs a volume. Give the whole stack of slices."
+        )
+    if max(image.shape) > _MOST_VOXELS:
+        raise LimitError(
+            f"A side of the image is {max(image.shape):,} voxels, past the limit of {_MOST_VOXELS:,}. Crop it."
         )
     image.require_spacing()
     image.require_finite()
@@ -60,10 +65,12 @@ def lacks_structure(image: Image, region: np.ndarray | None) -> str:
         return ""
     if first.min() == first.max():
         return "" if mean_and_sd(image.voxels, region)[1] else f"The region is constant: every voxel is {first[0]:g}."
-    first, second = (np.array([first, second]) - first.mean()) / first.std()
-    squares = first * first
-    is_bell = abs((squares * first).mean()) < _NOISE_SKEW and abs((squares * squares).mean() - 3) < _NOISE_KURTOSIS
-    is_noise = is_bell or abs((first * second).mean()) < _NOISE_CORRELATION
+    standard = (first - first.mean()) / first.std()
+    squares = standard * standard
+    is_bell = abs((squares * standard).mean()) < _NOISE_SKEW and abs((squares * squares).mean() - 3) < _NOISE_KURTOSIS
+    # Without a hot pixel's say.
+    first, second = np.minimum([first, second], np.quantile(first[::4], 0.9999)) - first.mean()
+    is_noise = is_bell or abs(np.cov(first, second)[0, 1]) < _NOISE_CORRELATION * first.var()
     return "The region's values look like noise, not like bone and marrow." if is_noise else ""
 
 

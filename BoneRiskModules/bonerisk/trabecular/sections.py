@@ -32,7 +32,7 @@ def thumbnail(specimen: Specimen) -> Picture:
 def scan_sections(specimen: Specimen) -> list[Section]:
     method = specimen.details["method_reason"] or f"The method was {specimen.row['method']}."
     legend = "The bone is outlined in orange" + ("." if specimen.region is None else ", and the region in blue.")
-    slices = Gallery([_outlined(specimen, view, 480) for view in specimen.views])
+    slices = Gallery([_outlined(specimen, view, 340) for view in specimen.views])
     maps = Gallery([_map(specimen, name) for name in _MAPS if name in specimen.images], 220)
     rim = "Thickness and separation are blank near the edge, where the largest sphere is cut off and cannot be known."
     return [

@@ -7,7 +7,11 @@ from bonerisk.errors import InputError
 from bonerisk.settings import SeededSettings, Settings, setting
 from bonerisk.trabecular.clinical.settings import RestoreSettings
 
-Method = Literal["auto", "fch", "arg", "otsu", "threshold", "gauss", "laplace-hamming", "restore", "binary"]
+Method = Literal[
+    "auto", "fch", "arg", "otsu", "half-maximum", "threshold", "gauss", "laplace-hamming", "restore", "binary"
+]
+# The methods that need to be told nothing.
+Unaided = Literal["fch", "arg", "otsu", "half-maximum", "gauss", "laplace-hamming"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +36,7 @@ class TrabecularSettings(SeededSettings, RestoreSettings, _Basics):
         None, "Calibration slope", "mg HA/cm³ per unit of voxel value. Replaces the file's own calibration.", low=1e-9
     )
     intercept: float | None = setting(None, "Calibration intercept", "mg HA/cm³ at a voxel value of 0.")
-    dice_with: tuple[Literal["fch", "arg", "otsu", "gauss", "laplace-hamming"], ...] = setting(
+    dice_with: tuple[Unaided, ...] = setting(
         (), "Compare with", "Other methods to run too, for their Dice overlap with this one."
     )
     resample: bool = setting(

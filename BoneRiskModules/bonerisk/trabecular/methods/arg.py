@@ -12,7 +12,7 @@ from bonerisk.image import Image
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.threads import thread_count, thread_map
-from bonerisk.trabecular.methods.grey import Levels, otsu_level, over_slabs
+from bonerisk.trabecular.methods.grey import otsu_level, over_slabs, tissue_histogram
 from bonerisk.trabecular.methods.segmented import Segmented
 
 _LIMITS, _MOST_ROUNDS, _SETTLED = 50, 100, 1e-4
@@ -22,8 +22,7 @@ _MOST_LEVELS = 2**13
 
 def arg(image: Image, region: np.ndarray | None, progress: Progress = silent) -> Segmented:
     require_memory((4 + 3 * thread_count()) * image.voxels.size, "ARG", "Measure a smaller region")
-    levels = Levels.spanning(image.voxels, region, _MOST_LEVELS)
-    counts = levels.histogram(image.voxels, region)
+    levels, counts = tissue_histogram(image.voxels, region, _MOST_LEVELS)
     seed_level, limits = _sweep(counts)
 
     # With a frame that is never grown into, and rows of whole 8-byte words.

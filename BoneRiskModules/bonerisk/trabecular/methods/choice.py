@@ -43,7 +43,9 @@ def choose_for_grey(image: Image, region: np.ndarray | None, settings: Trabecula
     size = resolution(image)
     if size > HR_PQCT:
         return Choice("fch", f"auto chose fch, which suits clinical CT: the voxels reach {size:.3g} mm.")
-    if size > MICRO_CT and image.calibration:
+    if size > MICRO_CT and not image.calibration:
+        return Choice("half-maximum", f"auto chose half-maximum: voxels of {size:.3g} mm blur thin trabeculae.")
+    if size > MICRO_CT:
         return Choice("gauss", f"auto chose gauss, the standard for calibrated HR-pQCT: the voxels are {size:.3g} mm.")
     return Choice("otsu", f"auto chose otsu: voxels of {size:.3g} mm resolve the trabeculae.")
 

@@ -36,6 +36,8 @@ def segment(
             found = _binary(image)
         case "otsu":
             found = thresholds.otsu(image, region)
+        case "half-maximum":
+            found = thresholds.half_maximum(image, region)
         case "threshold":
             found = thresholds.fixed(image, settings)
         case "gauss":

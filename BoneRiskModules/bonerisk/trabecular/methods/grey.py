@@ -10,7 +10,8 @@ from bonerisk.errors import InputError
 from bonerisk.threads import in_slabs
 
 Value = TypeVar("Value")
-_SLAB_VOXELS = 2**19
+_SLAB_VOXELS, _MOST_SORTED = 2**19, 2**22
+_LOPSIDED = 1.3
 
 
 def over_slabs(work: Callable[[slice], Value], volume: np.ndarray) -> list[Value]:
@@ -52,7 +53,11 @@ class Levels:
         low, high = extremes.min(), extremes.max()
         if low == high:
             raise InputError(f"Every voxel of the region has the value {low:g}. Check the scan and the region.")
-        if voxels.dtype.kind != "f" and high - low < most:
+        return cls.between(low, high, voxels.dtype, most)
+
+    @classmethod
+    def between(cls, low: float, high: float, dtype: np.dtype, most: int) -> Self:
+        if dtype.kind != "f" and high - low < most:
             return cls(low, 1.0, int(high - low) + 1)
         return cls(low, (high - low) / (most - 1), most)
 
@@ -62,8 +67,36 @@ class Levels:
         return np.clip(scaled + 0.5, 0, self.count - 1).astype(np.uint16)
 
     def histogram(self, voxels: np.ndarray, region: np.ndarray | None) -> np.ndarray:
-        parts = over_values(lambda values: np.bincount(self.of(values), minlength=self.count), voxels, region)
-        return np.sum(parts, axis=0)
+        def count(values: np.ndarray) -> np.ndarray:
+            return np.bincount(self.of(values), minlength=self.count).astype(np.uint32)
+
+        return sum(over_values(count, voxels, region), np.zeros(self.count, np.int64))
+
+
+def tissue_histogram(voxels: np.ndarray, region: np.ndarray | None, most: int = 2**16) -> tuple[Levels, np.ndarray]:
+    """A region's histogram, in which specks far brighter than bone count as no more than very bright.
+
+    A few voxels of metal would otherwise be one of the two classes, and bone and marrow the other. If all
+    the rest is one symmetric peak, the specks are the bone, and are left as they are.
+    """
+    levels = Levels.spanning(voxels, region, most)
+    counts = levels.histogram(voxels, region)
+    dark, middle, bright, brightest = np.searchsorted(
+        np.cumsum(counts), np.array([0.05, 0.5, 0.95, 0.99]) * counts.sum()
+    )
+    halves, ceiling = sorted([middle - dark, bright - middle]), 2 * brightest - dark
+    if halves[1] > _LOPSIDED * halves[0] and levels.count > 2 * ceiling - brightest:
+        levels = Levels.between(levels.low, levels.low + levels.width * ceiling, voxels.dtype, most)
+        counts = levels.histogram(voxels, region)
+    return levels, counts
+
+
+def quantile(voxels: np.ndarray, region: np.ndarray, share: float) -> float:
+    """The value below which that share of a region's voxels lies. The region must have some."""
+    stride = 1 + len(voxels) * voxels[0].size // _MOST_SORTED
+    return float(
+        np.quantile(np.concatenate(over_values(lambda values: values[::stride].copy(), voxels, region)), share)
+    )
 
 
 def otsu_level(counts: np.ndarray) -> float:
@@ -75,5 +108,5 @@ def otsu_level(counts: np.ndarray) -> float:
 
 def otsu_threshold(voxels: np.ndarray, region: np.ndarray | None = None) -> float:
     """Otsu's threshold of a region's values. On whole numbers it lies halfway between two."""
-    levels = Levels.spanning(voxels, region, 2**16 if voxels.dtype.kind != "f" else 2**12)
-    return float(levels.low + levels.width * otsu_level(levels.histogram(voxels, region)))
+    levels, counts = tissue_histogram(voxels, region)
+    return float(levels.low + levels.width * otsu_level(counts))

@@ -7,18 +7,34 @@ from bonerisk.image import Image
 from bonerisk.memory import require_memory
 from bonerisk.threads import in_slabs, thread_count
 from bonerisk.trabecular.methods import filters
-from bonerisk.trabecular.methods.grey import otsu_threshold
+from bonerisk.trabecular.methods.grey import otsu_threshold, quantile
 from bonerisk.trabecular.methods.segmented import Segmented
 from bonerisk.trabecular.settings import TrabecularSettings
 
 # Scanco's thresholds for trabecular bone: in mg HA/cm³ after the Gaussian, and 475‰ of 200 000 after Laplace–Hamming.
 SCANCO_DENSITY, SCANCO_RESPONSE = 320.0, 95_000.0
 _SMALLEST_PIECE = 70
+# The brightest bone is this quantile of all bone, after a Gaussian of so many voxels has damped the noise.
+_BRIGHTEST, _QUIETING = 0.99, 0.6
 
 
 def otsu(image: Image, region: np.ndarray | None) -> Segmented:
     level = otsu_threshold(image.voxels, region)
     return _at(level, image, image.voxels >= level)
+
+
+def half_maximum(image: Image, region: np.ndarray | None) -> Segmented:
+    """Halfway between the marrow and the brightest bone.
+
+    That is where a blurred surface lies. Otsu's threshold is halfway to the mean bone, which thin trabeculae lower.
+    """
+    bright = image.voxels >= otsu_threshold(image.voxels, region)
+    marrow = quantile(image.voxels, ~bright if region is None else region > bright, 0.5)
+    if region is not None:
+        bright &= region
+    quiet = filters.correlate(image.voxels, filters.separable(*[filters.gaussian(_QUIETING)] * 3))
+    level = (marrow + quantile(quiet, bright, _BRIGHTEST)) / 2
+    return _at(level, image, np.greater_equal(image.voxels, level, out=bright))
 
 
 def fixed(image: Image, settings: TrabecularSettings) -> Segmented:

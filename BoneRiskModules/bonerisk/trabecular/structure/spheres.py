@@ -15,7 +15,8 @@ SPHERE = np.dtype(
 # One of each pair of opposite neighbours.
 DIRECTIONS = np.array([offset for offset in itertools.product((-1, 0, 1), repeat=3) if offset > (0, 0, 0)])
 # How `_diameter` widens round spheres. Set on digitised plates, rods and balls of known size.
-_FLAT, _WIDENING, _MOST_WIDENING = 0.335, 5.0, 0.8
+_FLAT, _WIDENING = 0.335, 5.0
+_LEAST_WIDENING, _MOST_WIDENING, _MOST_WIDENING_SHARE = -0.1, 0.8, 0.2
 
 
 def chord_table(step: np.ndarray) -> np.ndarray:
@@ -80,19 +81,24 @@ def _diameter(planes: np.ndarray, y: int, x: int, chords: np.ndarray) -> tuple[f
     """
     shortest = diameter = np.inf
     spans = gaps = 0.0
-    clear = planes[1, y, x]
+    clear = centre = planes[1, y, x]
+    level = 0
     for i in range(len(DIRECTIONS)):
         dz, dy, dx = DIRECTIONS[i, 0], DIRECTIONS[i, 1], DIRECTIONS[i, 2]
         ahead, behind = planes[1 + dz, y + dy, x + dx], planes[1 - dz, y - dy, x - dx]
         clear &= ahead & behind
+        level += (ahead == centre) & (behind == centre)
         chord = (np.sqrt(np.float32(ahead & -2)) + np.sqrt(np.float32(behind & -2))) * UNIT**-0.5 + chords[i, 0]
         shortest, diameter = min(shortest, chord), min(diameter, chord - chords[i, 1])
         spans, gaps = spans + chord / chords[i, 0], gaps + 1 / chords[i, 0]
     if not clear & 1:
-        return 2 * np.sqrt((planes[1, y, x] & -2) / UNIT), 1
+        return 2 * np.sqrt((centre & -2) / UNIT), 1
+    if level >= 4:
+        return diameter, 0  # In a plate along the grid the layer is exact.
     # About 1/2 in a plate, 1/4 in a rod and 0 in a ball.
     flatness = (spans - shortest * gaps) / len(DIRECTIONS)
-    return diameter + min(max(_WIDENING * (_FLAT - flatness), 0.0), _MOST_WIDENING), 0
+    widening = min(_WIDENING * (_FLAT - flatness), _MOST_WIDENING, _MOST_WIDENING_SHARE * diameter)
+    return diameter + max(widening, _LEAST_WIDENING), 0
 
 
 def paint_plane(spheres: np.ndarray, z: int, weights: np.ndarray, spans: np.ndarray) -> np.ndarray:

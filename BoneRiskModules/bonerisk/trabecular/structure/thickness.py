@@ -142,11 +142,14 @@ class Calipers:
         """Depths below the walls, in finest voxel sides, and the share of the region that lies deeper."""
         region = np.broadcast_to(True, self._shape) if self._region is None else self._region
         distances = Distances(region, True, None, self._step)
-        stride = max(1, self._shape[0] // 16)
-        counts = np.zeros(2**12)
-        for z in range(stride // 2, self._shape[0], stride):
-            squares = distances.plane(z)
-            counts += np.bincount(np.sqrt(squares[squares > 1] / UNIT).astype(int), minlength=len(counts))
+
+        def count(slab: range) -> np.ndarray:
+            squares = distances.plane((slab.start + slab.stop) // 2)
+            return len(slab) * np.bincount(np.sqrt(squares[squares > 1] / UNIT).astype(int), minlength=2**11)
+
+        # One plane stands for each slab. The slabs thin out towards both ends, where depth changes from plane to plane.
+        cuts = np.unique(np.round(self._shape[0] * np.sin(np.linspace(0, np.pi / 2, 49)) ** 2).astype(int))
+        counts = np.sum(thread_map(count, map(range, cuts[:-1], cuts[1:])), axis=0)
         return np.arange(len(counts)) + 0.5, 1 - np.cumsum(counts) / max(counts.sum(), 1)
 
 

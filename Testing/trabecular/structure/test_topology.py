@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from scipy import ndimage
+from skimage import measure
+
+from bonerisk.trabecular import synthetic
+from bonerisk.trabecular.components import Components, fill_cavities, grow, keep_largest
+from bonerisk.trabecular.structure.euler import euler_contribution, euler_number
+from bonerisk.trabecular.structure.extension import INNER, MARGIN, extend
+from bonerisk.trabecular.structure.skeleton import skeletonize
+from plain import trabecular as plain
+
+CORNERS = np.ones((3, 3, 3))
+
+
+@st.composite
+def masks(draw):
+    shape = draw(array_shapes(min_dims=3, max_dims=3, min_side=2, max_side=11))
+    return np.random.default_rng(draw(st.integers(0, 999))).random(shape) < draw(st.floats(0.05, 0.9))
+
+
+@given(masks(), st.booleans())
+def test_components_equal_scipys(mask, corners):
+    labels, _ = ndimage.label(mask, CORNERS if corners else None)
+    assert Components(mask, corners=corners).sizes.tolist() == np.bincount(labels.ravel())[1:].tolist()
+
+
+@given(masks(), st.booleans())
+def test_growing_and_filling_equal_scipys(mask, corners):
+    seeds = mask & (np.random.default_rng(0).random(mask.shape) < 0.05)
+    assert np.array_equal(
+        grow(seeds, mask, corners=corners), plain.hysteresis(seeds, mask, CORNERS if corners else None)
+    )
+    assert np.array_equal(fill_cavities(mask), ndimage.binary_fill_holes(mask))
+
+
+def test_cleaning_fills_a_cavity_and_leaves_a_dent():
+    solid = np.ones((12, 12, 12), bool)
+    solid[0:3, 5:7, 5:7] = False
+    holed = solid.copy()
+    holed[7:9, 5:7, 5:7] = False
+    assert np.array_equal(fill_cavities(keep_largest(holed)), solid)
+
+    region = np.ones_like(solid)
+    region[8, 6, 6] = False
+    assert np.array_equal(fill_cavities(holed, region), holed)
+
+
+@given(masks())
+def test_euler_numbers_equal_scikit_images(mask):
+    assert euler_number(mask) == measure.euler_number(mask, 3)
+    assert euler_contribution(mask) == plain.edge_corrected_euler(mask)
+
+
+def test_known_euler_numbers():
+    z, y, x = np.ogrid[-8:9, -16:17, -16:17]
+    assert euler_number((np.hypot(y, x) - 10) ** 2 + z**2 < 16) == 0
+    assert euler_contribution(np.ones((5, 6, 7), bool)) == 0
+    assert euler_number(synthetic.lattice(40, 10, 4, 2)) == -80
+    assert euler_number(synthetic.lattice(60, 20, 8, 5)) == -27
+    assert euler_contribution(synthetic.lattice(60, 20, 8, 5)) == -54
+
+
+def test_the_contribution_of_an_irregular_region_counts_its_junctions():
+    bone, region = synthetic.lattice(60, 20, 8, 5), np.ones((60, 60, 60), bool)
+    region[:20, :40, :20] = False
+    assert euler_contribution(bone, region) == -2 * 25
+
+
+@given(masks())
+def test_thinning_keeps_the_topology_and_leaves_nothing_to_peel(mask):
+    padded = np.pad(mask, 1)
+    skeleton = skeletonize(extend(padded, None)).mask
+    assert not (skeleton & ~padded).any()
+    assert measure.euler_number(skeleton, 3) == measure.euler_number(padded, 3)
+    assert ndimage.label(skeleton, CORNERS)[1] == ndimage.label(padded, CORNERS)[1]
+    assert ndimage.label(~skeleton)[1] == ndimage.label(~padded)[1]
+    assert np.array_equal(skeletonize(extend(skeleton, None)).mask, skeleton)
+
+
+@pytest.mark.parametrize("width", [3, 4, 5, 6])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_free_rod_has_two_termini_and_no_node(width, axis):
+    rod = np.zeros((40, 14, 14), bool)
+    rod[5:35, 4 : 4 + width, 4 : 4 + width] = True
+    skeleton = skeletonize(extend(np.ascontiguousarray(np.moveaxis(rod, 0, axis)), None))
+    assert (skeleton.termini, skeleton.nodes) == (2, 0)
+    assert skeleton.mask.sum() >= 30 - width - 2
+
+
+def test_a_cut_rod_has_no_termini():
+    region = synthetic.ball(40, 36)
+    for axis in np.random.default_rng(0).normal(size=(6, 3)):
+        skeleton = skeletonize(extend(synthetic.rod(40, 4, axis) & region, region), region)
+        assert skeleton.termini == 0
+
+
+@given(arrays(bool, (3, 4, 5)))
+def test_extending_a_box_shaped_region_repeats_its_faces(bone):
+    region = np.pad(np.ones_like(bone), 2)
+    extended = extend(np.pad(bone, 2), region)
+    assert np.array_equal(extended, np.pad(bone, MARGIN + 2, "edge"))
+    assert np.array_equal(extended[INNER][region], bone.ravel())
