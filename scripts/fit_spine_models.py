@@ -63,20 +63,24 @@ def fit_detector(points: np.ndarray, graded: np.ndarray) -> Detector:
     normals = Normals.fit(undeformed(points, graded))
     values = features(points, normals)
     usable = np.isfinite(values).all(axis=-1) & np.isfinite(graded[0])
-    values, (first, second) = values[usable], graded[:, usable]
-    second = np.where(np.isnan(second), first, second)
-    return Detector(normals, *(_logistic(table, first, second) for table in (values, values[:, :OWN_FEATURES])))
+    values, first = values[usable], graded[0, usable]
+    second = np.where(np.isnan(graded[1, usable]), first, graded[1, usable])
+    levels = np.eye(len(LEVELS))[np.nonzero(usable)[1]]
+    tables = (values, values[:, :OWN_FEATURES])
+    return Detector(normals, *(_logistic(table, levels, first, second) for table in tables))
 
 
-def _logistic(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _logistic(values: np.ndarray, levels: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Learn from both gradings, then put the cutoff where it agrees best with the first."""
-    scale = values.std(axis=0)
+    table = np.hstack([values, levels])
+    scale = np.where(table.any(axis=0), table.std(axis=0), 1)
     model = LogisticRegression(C=0.15, solver="newton-cholesky")
-    weights = model.fit(np.vstack([values, values]) / scale, np.concatenate([first, second])).coef_[0] / scale
-    scores = values @ weights
+    weights = model.fit(np.vstack([table, table]) / scale, np.concatenate([first, second])).coef_[0] / scale
+    scores = table @ weights
     cutoffs = np.quantile(scores, np.linspace(0.98, 0.998, 60))
     called = expit((scores[:, None] - cutoffs) / CUTOFF_SMOOTHING)
-    return np.append(weights, -cutoffs[np.argmax(first @ called / (called.sum(axis=0) + first.sum()))])
+    weights[-len(LEVELS) :] -= cutoffs[np.argmax(first @ called / (called.sum(axis=0) + first.sum()))]
+    return weights
 
 
 def held_out_verdicts(
@@ -177,7 +181,7 @@ def main() -> None:
 
     detector, performance = fit_detector(points, graded), validate_detector(points, graded)
     weights = {"in_spine": detector.in_spine, "alone": detector.alone}
-    write(out / "detector.json", {"features": [*FEATURES, "offset"], "weights": weights, "performance": performance})
+    write(out / "detector.json", {"features": [*FEATURES, *LEVELS], "weights": weights, "performance": performance})
     print("Detector:", json.dumps(plain(performance), indent=1))
 
     write(out / "shape_prior.json", vars(fit_prior(points)))

@@ -28,10 +28,9 @@ def nextPointDiagram(levels: Sequence[str], level: str, point: int) -> str:
     step = ordinary[-1].mean() - ordinary[-2].mean()
     points = np.array([ordinary[min(row, len(ordinary) - 1)] + step * max(0, row - len(ordinary) + 1) for row in rows])
     points = standing(points.ravel()).reshape(points.shape)
-    captions = [f"{name}, front" if name == level else name for name in levels]
     marked = points[levels.index(level), point]
     return _image(
-        spine_svg(points, [grade_color(None)] * len(levels), captions, None, _TEXT_WIDTH, _body(levels), marked)
+        spine_svg(points, [grade_color(None)] * len(levels), levels, None, _TEXT_WIDTH, _body(levels), marked)
     )
 
 

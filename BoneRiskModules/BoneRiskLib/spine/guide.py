@@ -152,7 +152,8 @@ class Guide(slicer.util.VTKObservationMixin):
             ui.diagram.text = nextPointDiagram(landmarks.levels, level, point)
             ui.advice.text = (
                 f"<p><b>Click the {POINT_NAMES[point]} point of {level}.</b></p><p>{len(waiting)} to go. "
-                "Your image may face either way. Where an endplate shows two rims, take the lower one.</p>"
+                "The diagram faces right; your image may face either way.</p>"
+                "<p>Where an endplate shows two rims, take the lower one.</p>"
             )
         else:
             ui.diagram.text, ui.advice.text = gradesDiagram(result, colors), self._advice(result)

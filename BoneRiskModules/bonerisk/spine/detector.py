@@ -2,7 +2,7 @@
 
 A fixed 20% rule takes the normal wedge of the middle thorax, and a spine that is wedged throughout, for
 fractures. So the model also sees how far a vertebra departs from its level's normal shape, from its
-neighbours' heights, and from the habit of the rest of its spine.
+neighbours' heights, and from the habit of the rest of its spine. Each level has its own threshold.
 """
 
 from dataclasses import dataclass
@@ -34,7 +34,10 @@ CERTAIN_LOSS = 1 / 3
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """Weights of `FEATURES` and then an offset that puts the cutoff at 0; `alone` is for a single vertebra."""
+    """Weights of `FEATURES`, then each of `LEVELS`' offset, which puts the cutoff at 0.
+
+    `alone` has only the first `OWN_FEATURES`, and is for a spine of one vertebra.
+    """
 
     normals: Normals
     in_spine: np.ndarray
@@ -43,8 +46,11 @@ class Detector:
     def margin(self, points: np.ndarray) -> np.ndarray:
         """(spine, level): log odds above the cutoff. NaN if a point is missing, or the level has no normal."""
         values = features(points, self.normals)
-        in_spine = values @ self.in_spine[:-1] + self.in_spine[-1]
-        return np.where(np.isnan(in_spine), values[..., :OWN_FEATURES] @ self.alone[:-1] + self.alone[-1], in_spine)
+        in_spine, alone = (
+            values[..., :count] @ weights[:count] + weights[count:]
+            for weights, count in ((self.in_spine, len(FEATURES)), (self.alone, OWN_FEATURES))
+        )
+        return np.where(np.isnan(in_spine), alone, in_spine)
 
     def verdict(self, points: np.ndarray) -> np.ndarray:
         """1 for a fracture and 0 for none, or NaN."""

@@ -71,9 +71,8 @@ def _alternate(
             break
         if (wanted := -(-moving.sum() // _LANES) * _LANES) < len(samples):
             kept = np.argsort(~moving, kind="stable")[:wanted]
-            data, factors, penalty, objective, moving, samples = (
-                array.take(kept, axis=-1) for array in (data, factors, penalty, objective, moving, samples)
-            )
+            data, factors = data.take(kept, axis=-1), factors.take(kept, axis=-1)
+            penalty, objective, moving, samples = penalty[kept], objective[kept], moving[kept], samples[kept]
     return found
 
 

@@ -55,8 +55,8 @@ def upright(annotations: Sequence[Landmarks]) -> Spines:
     solid = np.full((len(annotations), len(LEVELS), len(POINTS), 3), np.nan)
     solid[..., 2] = 0
     faults = [dict(annotation.problems) for annotation in annotations]
-    for spine, annotation in zip(solid, annotations, strict=True):
-        spine[level_indices(annotation.levels), :, : annotation.points.shape[-1]] = annotation.points
+    for spine, annotation in enumerate(annotations):
+        solid[spine, level_indices(annotation.levels), :, : annotation.points.shape[-1]] = annotation.points
     solid[~_usable(solid)] = np.nan
 
     for check in (_stray_points, _misplaced_vertebrae, _overlaps):
@@ -132,7 +132,7 @@ def plane(solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _usable(solid: np.ndarray) -> np.ndarray:
-    return (abs(solid) < _LARGEST_COORDINATE).all(axis=-1)
+    return abs(solid).max(axis=-1) < _LARGEST_COORDINATE
 
 
 def _facing_right(solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -208,11 +208,11 @@ def _misplaced_vertebrae(solid: np.ndarray) -> Iterator[tuple[int, int, str]]:
             fault = "its anterior and posterior points swapped"
         yield spine, level, f"{LEVELS[level]} has {fault}."
         if mirrored[spine, level] and not decided[spine]:
-            for other in np.flatnonzero(_handedness(points[spine]) > 0):
+            for other in np.flatnonzero(_handedness(points[spine]) > 0).tolist():
                 yield spine, other, f"{LEVELS[other]} and {LEVELS[level]} face opposite ways."
 
     spines, uppers, lowers = _next_levels(points)
-    sound = ~wrong.any(axis=-1)
+    sound = wrong.sum(axis=-1) == 0
     reverse = (rises[0, spines, uppers] < 0) & (rises[1, spines, lowers] < 0)
     for pair in np.flatnonzero(reverse & sound[spines, uppers] & sound[spines, lowers]):
         text = f"{LEVELS[uppers[pair]]} lies below {LEVELS[lowers[pair]]}. Check the levels."

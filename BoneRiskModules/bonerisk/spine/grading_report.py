@@ -81,7 +81,7 @@ def _cohort(result: Morphometry) -> list[Block]:
 
 
 def _contact_sheet(result: Morphometry) -> Section:
-    drawable = np.flatnonzero(np.isfinite(result.spines.points).any(axis=(1, 2)))
+    drawable = np.flatnonzero(np.isfinite(result.spines.points).any(axis=(1, 2))).tolist()
     margins = np.nan_to_num(result.values["detector_margin"], nan=-np.inf).max(axis=1)
     order = sorted(drawable, key=lambda spine: (not result.spines.faults[spine], -margins[spine]))
     pictures = [_picture(result, spine, result.spines.annotations[spine].title) for spine in order[:_MOST_DRAWN]]

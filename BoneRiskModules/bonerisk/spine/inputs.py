@@ -11,10 +11,12 @@ from bonerisk.io.cohorts import read_cohort
 from bonerisk.io.landmarks import LANDMARK_SUFFIXES, Landmarks, read_landmarks
 from bonerisk.io.landmarks.record import ANNOTATION_COLUMNS
 from bonerisk.io.names import extension, subject_names
+from bonerisk.memory import require_memory
 from bonerisk.spine.settings import LandmarkSettings
 from bonerisk.study.overview import failure_list
 
 Failure = tuple[str, str]
+_BYTES_A_SPINE = 60_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def read_study(
         only = len(failures) == 1 and errors
         raise InputError(failures[0][1] if only else f"No landmarks could be used.\n{failure_list(failures)}")
     _refuse_repeats(annotations)
+    require_memory(len(annotations) * _BYTES_A_SPINE, f"Analysing {len(annotations):,} spines", "Split the cohort")
     sources = [*(table.sources if table else ()), *files, *listed]
     return Study(annotations, table.classes if table else (), sources, failures)
 
@@ -103,7 +106,7 @@ def _named_apart(contents: dict[Path, list[Landmarks]]) -> list[Landmarks]:
 def _join(
     scans: Sequence[Scan], common: Sequence[Landmarks], contents: dict[Path, list[Landmarks]], errors: dict[Path, str]
 ) -> tuple[list[Landmarks], list[Failure]]:
-    pools = {None: _by_subject(common), **{path: _by_subject(items) for path, items in contents.items()}}
+    everybody, pools = _by_subject(common), {path: _by_subject(items) for path, items in contents.items()}
     joined, failures = [], []
     for scan in scans:
         path = scan.files.get("landmarks")
@@ -111,7 +114,7 @@ def _join(
             failures.append((scan.title, errors[path]))
             continue
         # A file of one person is that row's, whatever it calls them.
-        pool = pools[path]
+        pool = pools[path] if path else everybody
         own = next(iter(pool.values())) if path and len(pool) == 1 else pool.get(scan.subject, [])
         matching = [item for item in own if _same_occasion(item, scan)]
         joined += [

@@ -131,6 +131,8 @@ def measure(
         notes.append(f"No change between visits was measured. {UNORDERED}")
     elif (firsts != np.arange(len(firsts))).any():
         values |= changes(spines, firsts)
+    if odd := set(_sexes(annotations)) - set(ratios.SEXES):
+        notes.append(f"A sex of {min(odd)[:20]!r} is neither F nor M, so those spines have the normals of both sexes.")
     measured = np.isfinite(values["plain_grade"]).any(axis=1)
     if doubtful := (measured & ~spines.in_mm & [item.unit == "mm" for item in annotations]).sum():
         notes.append(f"{doubtful:,} of the spines would not be of human size in mm, so their unit counts as unknown.")

@@ -1,7 +1,9 @@
 """Training a shape score on a cohort, and scoring spines with it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +21,7 @@ from bonerisk.progress import Progress, portion, silent
 from bonerisk.spine import builtin
 from bonerisk.spine.comparison import Comparison, compare, leave_out_obstacle
 from bonerisk.spine.geometry import Spines, level_indices, upright
+from bonerisk.spine.leaveout import FEWEST_PEOPLE
 from bonerisk.spine.population import Population
 from bonerisk.spine.procrustes import as_real, mean_shape, preshape, procrustes_distance
 from bonerisk.spine.proposal import propose
@@ -52,7 +55,7 @@ class Shapes:
         whole = np.isfinite(points).all(axis=(1, 2))
         failures = [
             (spines.annotations[spine].title, " ".join(dict.fromkeys(filter(None, problems))))
-            for spine in np.flatnonzero(~whole)
+            for spine in np.flatnonzero(~whole).tolist()
             if (problems := [spines.problem(spine, level) for level in levels])
         ]
         if not whole.any():
@@ -65,7 +68,7 @@ class Shapes:
                 if kept
             ],
             preshape(points[whole].reshape(whole.sum(), -1)),
-            [" ".join(levels[level] for level in np.flatnonzero(row == 1)) for row in verdicts],
+            [" ".join(compress(levels, row == 1)) for row in verdicts],
             failures,
         )
 
@@ -126,9 +129,7 @@ def train(
     spines = upright([item for item, is_first in zip(annotations, first, strict=True) if is_first])
     levels = _training_levels(spines, settings)
     shapes, notes = Shapes.of(spines, levels), []
-    check_trainable(shapes.scans, classes, settings)
-    if procrustes_distance(shapes.preshapes, mean_shape(shapes.preshapes)).max() < 1e-9:
-        raise InputError("All spines have the same shape, so there is nothing to learn. Check the landmarks.")
+    _check_learnable(shapes, classes, settings)
     if later := first.count(False):
         notes.append(f"{later:,} later visits were left out, since they may already show the outcome.")
     if obstacle := leave_out_obstacle(shapes.scans, classes, settings):
@@ -200,6 +201,18 @@ def load_model(path: Path | str = builtin.LUMBAR_MODEL) -> learning.Model:
     if not isinstance(model.extras, Mapping) or not isinstance(model.extras.get("population"), Population):
         raise InputError("The model file is damaged: it does not say which levels it scores. Train it again.")
     return model
+
+
+def _check_learnable(shapes: Shapes, classes: Sequence[str], settings: ShapeTrainSettings) -> None:
+    try:
+        check_trainable(shapes.scans, classes, settings)
+    except InputError as error:
+        raise InputError("\n".join(filter(None, [str(error), failure_list(shapes.failures)]))) from None
+    sizes = Counter({scan.subject: scan.fields["label"] for scan in shapes.scans}.values())
+    if settings.method != "anatomy" and min(sizes.values()) < FEWEST_PEOPLE:
+        raise InputError(f"--method {settings.method} takes {FEWEST_PEOPLE} people in each class. Choose anatomy.")
+    if procrustes_distance(shapes.preshapes, mean_shape(shapes.preshapes)).max() < 1e-9:
+        raise InputError("All spines have the same shape, so there is nothing to learn. Check the landmarks.")
 
 
 def _at_first_visit(annotations: Sequence[Landmarks], order: Sequence[str]) -> list[bool] | None:

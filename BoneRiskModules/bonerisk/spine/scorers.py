@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from bonerisk.io.landmarks.record import POINTS
-from bonerisk.learning.folds import people, person_means
+from bonerisk.learning.folds import grouped_folds, people, person_means
 from bonerisk.learning.modelfile import storable
-from bonerisk.learning.scorer import Scorer
+from bonerisk.learning.scorer import INNER_FOLDS, Scorer
 from bonerisk.spine.anatomy import feature_table, measures, shrunken_discriminant
 from bonerisk.spine.discriminant import Alignment, Discriminants, fit_balanced
 from bonerisk.spine.procrustes import as_complex
@@ -55,22 +55,34 @@ class ProcrustesScorer(ShapeScorer):
         self.alignment, self.models, self.seed = alignment, models, seed
 
     def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
-        generator, person = np.random.default_rng(self.seed), people(y, groups)[0]
-        draws = [_balanced_draw(y, person, generator) for _ in range(self.models)]
-        self.discriminants_ = fit_balanced(as_complex(X)[draws], self.alignment)
+        shapes, person = as_complex(X), people(y, groups)[0]
+        self.discriminants_ = self._ensemble(shapes, y, person, self.models)
+        # Smaller ensembles do for the cutoff, at a third of the cost of full ones.
+        self.held_out_ = np.empty(len(y))
+        for training, test in grouped_folds(y, person, INNER_FOLDS, self.seed):
+            few = self._ensemble(shapes[training], y[training], person[training], -(-self.models // INNER_FOLDS))
+            self.held_out_[test] = _log_odds(few, shapes[test])
         return self
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
-        risk = self.discriminants_.risk(as_complex(X)).mean(axis=0).clip(_NEAR_CERTAIN, 1 - _NEAR_CERTAIN)
-        return np.log(risk / (1 - risk))
+        return _log_odds(self.discriminants_, as_complex(X))
 
     def choices(self) -> dict[str, Any]:
         chosen = {"components": self.discriminants_.components.tolist()}
         return chosen | ({"ridge": self.discriminants_.ridge.tolist()} if self.alignment == "dsa" else {})
 
+    def _ensemble(self, shapes: np.ndarray, labels: np.ndarray, person: np.ndarray, models: int) -> Discriminants:
+        generator = np.random.default_rng(self.seed)
+        return fit_balanced(shapes[[_balanced_draw(labels, person, generator) for _ in range(models)]], self.alignment)
+
 
 def make_scorer(method: str, seed: int = 0) -> ShapeScorer:
     return AnatomyScorer() if method == "anatomy" else ProcrustesScorer("gpa" if method == "gpa" else "dsa", seed=seed)
+
+
+def _log_odds(models: Discriminants, shapes: np.ndarray) -> np.ndarray:
+    risk = models.risk(shapes).mean(axis=0).clip(_NEAR_CERTAIN, 1 - _NEAR_CERTAIN)
+    return np.log(risk / (1 - risk))
 
 
 def _vertebrae(X: np.ndarray) -> np.ndarray:

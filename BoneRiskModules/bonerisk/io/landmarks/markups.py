@@ -119,7 +119,7 @@ def _json_markup(entry: Mapping[str, Any], path: Path) -> Markup:
     points = entry.get("controlPoints", [])
     positions = [
         _position(point["position"])
-        if point.get("position") and point.get("positionStatus", "defined") == "defined"
+        if point.get("position") and point.get("positionStatus", "defined").strip().lower() == "defined"
         else _UNPLACED
         for point in points
     ]

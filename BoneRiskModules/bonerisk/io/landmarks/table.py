@@ -78,7 +78,7 @@ def _rows_by_spine(table: Table, cells: dict[str, list[str]]) -> dict[tuple[str,
             table.problems.add(
                 row,
                 f"It is a duplicate of row {table.rows[first]}: {quoted(usual[text])} of subject {quoted(key[0])}. "
-                "Tell them apart by a visit or reader column.",
+                "Tell them apart by subject, visit or reader.",
             )
     return spines
 

@@ -1,0 +1,166 @@
+"""The spine commands, on files."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bonerisk.errors import InputError
+from bonerisk.io.landmarks import read_landmarks, write_landmarks
+from bonerisk.io.records import write_table
+from bonerisk.spine import synthetic
+from bonerisk.spine.demo import run_demo
+from bonerisk.study.settings import StudySettings
+from spines import WEDGE, changed, column
+
+QUICK = ("--repeats", 1, "--folds", 3)
+
+
+@pytest.fixture(scope="module")
+def example(bonerisk, tmp_path_factory):
+    return bonerisk("spine", "example", "--out", tmp_path_factory.mktemp("example")).folder
+
+
+def sagittal(landmarks, facing=-1):
+    forward, up = np.moveaxis(landmarks.points, -1, 0)
+    return replace(landmarks, points=np.stack([np.full_like(up, 7), facing * forward, up], axis=-1))
+
+
+def test_ras_lps_and_facing_give_one_result(bonerisk, tmp_path):
+    wedged = column("L1-L4", L2=WEDGE)
+    files = {"a.fcsv": ("RAS", -1), "b.fcsv": ("LPS", -1), "c.mrk.json": ("LPS", -1), "d.mrk.json": ("RAS", 1)}
+    for name, (frame, facing) in files.items():
+        write_landmarks(tmp_path / "in" / name, [sagittal(wedged, facing)], frame)
+    rows = bonerisk("spine", "measure", tmp_path / "in", "--out", tmp_path / "m").rows
+    assert [(r["subject"], r["wedge_ratio"], r["grade"]) for r in rows[1::4]] == [
+        (s, pytest.approx(0.72), 2) for s in "abcd"
+    ]
+    scores = [row["score"] for row in bonerisk("spine", "score", tmp_path / "in", "--out", tmp_path / "s").rows]
+    assert scores == pytest.approx([scores[0]] * 4, abs=1e-9)
+
+
+@pytest.mark.parametrize("omitted", [False, True])
+def test_a_skipped_point_is_named_and_shifts_nothing(bonerisk, read_csv, tmp_path, omitted):
+    path = tmp_path / "ann.mrk.json"
+    write_landmarks(path, [sagittal(column("T12-L4", T12=WEDGE, L2=WEDGE))])
+    document = json.loads(path.read_text())
+    points = document["markups"][0]["controlPoints"]
+    points[7:8] = [] if omitted else [points[7] | {"position": [0, 0, 0], "positionStatus": "undefined"}]
+    path.write_text(json.dumps(document))
+
+    results = bonerisk("spine", "measure", path, "--out", tmp_path / "m")
+    rows = read_csv(results.folder / "results.csv")
+    assert [row["wedge_ratio"] for row in rows] == ["0.72", "1", "0.72", "1", "1"]
+    assert [rows[1][name] for name in ("middle_height", "biconcave_ratio", "grade", "fractured")] == [""] * 4
+    assert "ann: L1 lacks its upper middle (SM) point." in results.summary["notes"][0]
+    with pytest.raises(InputError, match=r"ann: L1 lacks its upper middle \(SM\) point"):
+        bonerisk("spine", "score", path, "--out", tmp_path / "s")
+    assert not (tmp_path / "s").exists()
+
+
+def test_bad_spines_and_files_do_not_stop_the_rest_and_set_the_exit_status(read_csv, tmp_path):
+    good = column("L1-L4", "<script>")
+    write_landmarks(tmp_path / "all.csv", [good, changed(column("L1-L4", "=crossed"), L3_SA=(35, -90))])
+    (tmp_path / "broken.mrk.json").write_text("{")
+    command = [sys.executable, "-m", "bonerisk", "spine", "measure", "all.csv", "broken.mrk.json", "--out", "out"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert ended.returncode == 1
+    assert "=crossed: L3 has its upper anterior (SA) and lower anterior (IA) points swapped." in ended.stderr
+    assert "broken.mrk.json is damaged" in ended.stderr
+    rows = read_csv(tmp_path / "out" / "results.csv")
+    assert [row["grade"] for row in rows] == ["0"] * 6 + ["", "0", ""]
+    assert rows[4]["subject"] == "'=crossed"
+    assert "<script>" not in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_spacing_mends_pixels_that_are_not_square(bonerisk, tmp_path):
+    true = synthetic.spine()
+    write_landmarks(tmp_path / "pixels.csv", [replace(true, points=true.points / [0.5, 0.2], unit="")])
+    write_landmarks(tmp_path / "mm.csv", [true])
+    found = bonerisk("spine", "measure", tmp_path / "pixels.csv", "--spacing", "0.5,0.2", "--out", tmp_path / "a").rows
+    for row, expected in zip(
+        found, bonerisk("spine", "measure", tmp_path / "mm.csv", "--out", tmp_path / "b").rows, strict=True
+    ):
+        assert row == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_cohort_names_its_files_and_clashing_names_get_their_folders(bonerisk, tmp_path):
+    for folder in ("one", "two"):
+        write_landmarks(tmp_path / folder / "F.mrk.json", [column("L1-L2")])
+    (tmp_path / "cohort.csv").write_text(
+        "subject,landmarks,sex,site\n007,one\\F.mrk.json,female,x\n008,two/F.mrk.json,M,y\n"
+    )
+    rows = bonerisk("spine", "measure", "--cohort", tmp_path / "cohort.csv", "--out", tmp_path / "a").rows[::2]
+    assert [(row["subject"], row["sex"], row["site"]) for row in rows] == [("007", "F", "x"), ("008", "M", "y")]
+    assert rows[0]["wedge_z"] != rows[1]["wedge_z"]
+    rows = bonerisk("spine", "measure", tmp_path / "one", tmp_path / "two", "--out", tmp_path / "b").rows[::2]
+    assert [row["subject"] for row in rows] == ["one_F", "two_F"]
+
+
+def test_one_spine_in_two_files_is_refused(bonerisk, tmp_path):
+    for name in ("a.csv", "b.tps"):
+        write_landmarks(tmp_path / name, [column("L1-L2", "Ann")])
+    with pytest.raises(InputError, match="Ann: 2 times"):
+        bonerisk("spine", "measure", tmp_path / "a.csv", tmp_path / "b.tps", "--out", tmp_path / "out")
+
+
+def test_train_with_covariates_then_validate_on_other_people(bonerisk, example, read_csv, tmp_path):
+    arguments = [example / "cohort.csv", "--landmarks", example / "landmarks.csv", "--covariates", "age,sex", *QUICK]
+    trained = bonerisk("spine", "train", *arguments, "--leave-out", "never", "--out", tmp_path / "t")
+    assert (trained.summary["evaluation"], trained.summary["levels"]) == ("cross-validated", ("L1", "L2", "L3", "L4"))
+    assert b"synthetic-0" not in (trained.folder / "model.bonerisk").read_bytes()
+    low, _, high = bonerisk("spine", "measure", trained.folder / "shapes.csv", "--out", tmp_path / "m").rows[1::4]
+    assert low["wedge_ratio"] > high["wedge_ratio"] + 0.05
+
+    other = bonerisk("spine", "example", "--seed", 1, "--out", tmp_path / "other").folder
+    with (other / "cohort.csv").open("a") as cohort:
+        cohort.write("nobody,case,70,F\n")
+    model = ("--model", trained.folder / "model.bonerisk")
+    scored = bonerisk(
+        "spine", "score", other / "landmarks.csv", "--cohort", other / "cohort.csv", *model, "--out", tmp_path / "s"
+    )
+    assert scored.summary["evaluation"] == "external"
+    assert scored.summary["auc"] > 0.85
+    assert read_csv(scored.folder / "results.csv")[-1]["error"].startswith("No landmarks")
+    alone = bonerisk(
+        "spine", "score", other / "spine.mrk.json", *model, "--values", "age=70,sex=F", "--out", tmp_path / "a"
+    )
+    assert 0 < alone.rows[0]["score"] < 1
+
+
+def test_readers_are_compared_on_the_same_samples(bonerisk, tmp_path):
+    people, generator = synthetic.cohort(12, 14, loss=0.15), np.random.default_rng(0)
+    readings = [
+        replace(person, points=person.points + generator.normal(0, noise, person.points.shape), fields={"reader": name})
+        for name, noise in (("careful", 0), ("copy", 0), ("hasty", 1.2))
+        for person in people
+    ]
+    write_landmarks(tmp_path / "landmarks.csv", readings)
+    write_table(tmp_path / "cohort.csv", [{"subject": person.subject, **person.fields} for person in people])
+    arguments = [tmp_path / "cohort.csv", "--landmarks", tmp_path / "landmarks.csv", "--samples", 32, "--iterations", 2]
+    results = bonerisk("spine", "train", *arguments, *QUICK, "--out", tmp_path / "out")
+    arms = {(row["reader"], row["alignment"]): row for row in results.summary["leave_out"]}
+    for alignment in ("GPA", "DSA"):
+        assert (
+            arms["copy", alignment]["auc_mean"]
+            == arms["careful", alignment]["auc_mean"]
+            > arms["hasty", alignment]["auc_mean"]
+        )
+        assert arms["copy", alignment]["p_against_first_reader"] == 1
+    assert [row["reader"] for row in results.summary["readers"]] == ["careful", "copy", "hasty"]
+    assert len({(row["subject"], row["folds"]) for row in results.rows if "score" in row}) == 26
+
+
+@pytest.mark.parametrize("to", ["csv", "tps", "fcsv", "mrk.json"])
+def test_convert(bonerisk, example, tmp_path, to):
+    (row,) = bonerisk("spine", "convert", example / "spine.mrk.json", "--to", to, "--out", tmp_path).rows
+    (written,), (source,) = read_landmarks(tmp_path / row["landmarks"]), read_landmarks(example / "spine.mrk.json")
+    assert (written.subject, written.levels, written.unit) == ("spine", source.levels, "mm")
+    assert written.points == pytest.approx(source.points)
+
+
+def test_the_demo_finds_its_wedge(tmp_path):
+    assert run_demo(StudySettings(out=str(tmp_path))).summary["headline"] == "Fractured: T12 (grade 2 wedge)."
