@@ -9,7 +9,7 @@ import slicer
 
 from bonerisk.settings import Setting
 from BoneRiskLib.scene import Node
-from BoneRiskLib.segments import segmentNames
+from BoneRiskLib.segments import partsOf
 
 
 class Control:
@@ -90,10 +90,10 @@ class Choice(Control):
 
 
 class SegmentChoice(Choice):
-    """The segments of a segmentation node, by ID."""
+    """The segments of a segmentation node by ID, or the labels of a label map."""
 
     def offerSegments(self, node: Node | None) -> None:
-        self.offer(segmentNames(node) if node and node.IsA("vtkMRMLSegmentationNode") else {})
+        self.offer(partsOf(node))
 
     def setVisible(self, visible: bool) -> None:
         super().setVisible(visible and self.widget.count > 0)

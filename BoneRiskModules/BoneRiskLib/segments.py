@@ -1,5 +1,6 @@
 """Segmentations as nodes, and any kind of region as a mask."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import vtk
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image, Segmentation
+from bonerisk.io.values import distinct_values
 from BoneRiskLib.facts import factsOf
 from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, isNode, matrixFrom, matrixOf, requireNode
 from BoneRiskLib.volumes import resampled, vtkImageOf, withAffine
 
+_MOST_LABELS = 256
 _LABELMAP = "Binary labelmap"
 
 
@@ -56,6 +59,22 @@ def segmentNames(segmentationNode: Node) -> dict[str, str]:
     return {segmentId: segmentation.GetSegment(segmentId).GetName() for segmentId in segmentation.GetSegmentIDs()}
 
 
+def partsOf(region: Node) -> dict[str, str]:
+    """What `maskOf` can choose among, each with its title: segments, or the labels of a map that has several."""
+    if isNode(region, "vtkMRMLSegmentationNode"):
+        return segmentNames(region)
+    if not (isNode(region, "vtkMRMLLabelMapVolumeNode") and region.GetImageData()):
+        return {}
+    labels = _labelsOf(region.GetID(), region.GetImageData().GetMTime())
+    return {f"{label:.0f}": f"Label {label:.0f}" for label in labels} if len(labels) > 1 else {}
+
+
+@lru_cache(maxsize=8)
+def _labelsOf(nodeId: str, _modified: int) -> list[float]:
+    voxels = slicer.util.arrayFromVolume(slicer.mrmlScene.GetNodeByID(nodeId))
+    return [value for value in distinct_values(voxels, _MOST_LABELS) or () if value]
+
+
 def gridOf(segmentationNode: Node) -> Image:
     """A blank image on the grid that a segmentation is edited on."""
     requireNode(segmentationNode, "vtkMRMLSegmentationNode", "a segmentation node")
@@ -98,6 +117,9 @@ def _segmentMask(node: Node, like: Image, segment: str | int | None) -> np.ndarr
         raise InputError(f"{node.GetName()} has no segment. Add one in Segment Editor.")
     chosen = [key for key, name in names.items() if segment is None or str(segment).casefold() == name.casefold()]
     chosen = [str(segment)] if segment in names else chosen
+    chosen = chosen or [
+        key for key in names if str(node.GetSegmentation().GetSegment(key).GetLabelValue()) == str(segment)
+    ]
     if len(chosen) != 1:
         raise InputError(f"Choose one segment of {node.GetName()}: {', '.join(names.values())}.")
     labels = slicer.vtkOrientedImageData()

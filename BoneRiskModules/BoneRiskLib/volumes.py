@@ -80,12 +80,15 @@ def resampled(data: Any, ijkToRas: np.ndarray, parent: Node | None, like: Image,
     return numpy_support.vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars()).reshape(like.shape)
 
 
-def addVolume(image: Image, name: str) -> Node:
+def addVolume(image: Image, name: str, display: Node | None = None) -> Node:
     node = addNode("vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_LPS @ image.affine))
     node.SetAndObserveImageData(vtkImageOf(image.voxels))
     keepFacts(node, image)
-    node.CreateDefaultDisplayNodes()
+    if display:
+        node.SetAndObserveDisplayNodeID(display.GetID())
+    else:
+        node.CreateDefaultDisplayNodes()
     return node
 
 
@@ -104,8 +107,8 @@ def addMap(image: Image, name: str, legend: str, diverging: bool = False) -> Nod
         low = 0.0
     step = 10 ** np.floor(np.log10(high - low or 1)) / 5
     low, high = step * np.floor(low / step), step * np.ceil(high / step)
-    node = addVolume(image, name)
-    display = node.GetDisplayNode()
+    # Set up first, since a default display would go through every voxel for its window.
+    display = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeDisplayNode")
     display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{'DivergingBlueRed' if diverging else 'Viridis'}.txt")
     display.SetAutoWindowLevel(False)
     display.SetWindowLevelMinMax(low, high if high > low else low + 1)
@@ -113,6 +116,7 @@ def addMap(image: Image, name: str, legend: str, diverging: bool = False) -> Nod
     zeroIsClear = known.size and known.min() > 0
     display.SetThreshold(1e-9 if zeroIsClear else -1e30, 1e30)
     display.SetApplyThreshold(True)
+    node = addVolume(image, name, display)
     colorLegend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
     colorLegend.SetTitleText(legend)
     colorLegend.SetLabelFormat("%.4g")

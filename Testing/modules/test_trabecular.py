@@ -157,6 +157,16 @@ def test_the_form_shows_what_applies_and_says_what_is_wrong(widget, cube):
     assert widget.ui.applyButton.enabled
 
 
+def test_one_label_of_a_label_map_is_chosen_as_the_region(host, widget, cube, tmp_path):
+    addVolume(cube, "cube")
+    labels = np.full(cube.shape, 127, np.uint8)
+    labels[:40] = 100
+    write_image(tmp_path / "labels.nrrd", cube.with_voxels(labels))
+    result = host.apply(widget, region=slicer.util.loadLabelVolume(tmp_path / "labels.nrrd"), segment=127)
+    assert widget.ui.segment.visible
+    assert result.rows[0]["tv_mm3"] == pytest.approx((labels == 127).sum() * cube.voxel_volume)
+
+
 def test_a_misspelt_setting_is_refused(widget, cube):
     with pytest.raises(InputError, match="no setting metod"):
         widget.logic.measure(addVolume(cube, "cube"), metod="fch")
