@@ -165,6 +165,18 @@ def test_a_picture_without_a_pixel_size_gives_no_mm_until_told(host, widget, log
     assert rows[0]["anterior_height"] == pytest.approx(expected[0]["anterior_height"])
 
 
+def test_a_real_jpeg_from_slicers_loader_claims_no_mm(host, widget, shared):
+    volume = slicer.util.loadVolume(str(shared / "data/radiograph/lateral_lumbar.jpg"), {"singleFile": True})
+    widget.form.setValues(task="measure", volumeNode=volume)
+    host.click(widget, widget.ui.newButton)
+    for _ in range(4):
+        click(widget.form.value("markupsNode"), INTACT)
+    host.wait(lambda: widget.ui.acceptButton.enabled, 5)
+    host.click(widget, widget.ui.acceptButton)
+    assert [row["height_unit"] for row in host.apply(widget).rows] == ["unknown"] * 4
+    assert host.apply(widget, spacing="1").rows[0]["height_unit"] == "mm"
+
+
 def test_an_unplaced_point_is_named_and_shifts_nothing(logic):
     labels, positions = map(list, zip(*WEDGED.labelled_points(), strict=True))
     positions[1] = np.full(3, np.nan)

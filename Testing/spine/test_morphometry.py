@@ -84,6 +84,7 @@ def test_a_spine_that_is_fractured_throughout():
 def test_l5_gets_the_plain_grade_and_no_verdict():
     rows = spine.measure(column("L3-L5", L5=body(30, 26, 23.5))).rows
     assert (rows[2]["fractured"], rows[2]["eastell_grade"], rows[2]["grade"]) == (None, None, 1)
+    assert spine.measure(column("L3-L5", L5=body(15))).headline.endswith("Not judged: L5 (grade 3 wedge).")
     assert "normally short" in rows[2]["notes"]
     assert rows[1]["detector_margin"] == pytest.approx(row_of(column("L3-L4"), "L4")["detector_margin"])
 

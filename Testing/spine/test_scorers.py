@@ -109,6 +109,16 @@ def test_one_or_two_levels_can_be_trained_on(levels):
     assert result.training.model.performance["auc"] > 0.9
 
 
+def test_three_classes_and_a_leave_out_study_of_the_outer_two():
+    middle = [
+        replace(p, subject=f"m{n}", fields={"label": "mild"}) for n, p in enumerate(synthetic.cohort(4, 0, seed=1))
+    ]
+    settings = replace(QUICK, leave_out="auto", iterations=1, samples=16)
+    result = spine.train([*synthetic.cohort(8, 9, loss=0.2), *middle], ("control", "mild", "case"), settings)
+    assert len(result.training.model.pairs) == 3
+    assert (len(result.comparison.subjects), result.comparison.is_case.sum()) == (17, 8)
+
+
 def test_training_takes_the_first_visit_only():
     people = synthetic.cohort(5, 5)
     first = [replace(person, fields={**person.fields, "visit": "1"}) for person in people]

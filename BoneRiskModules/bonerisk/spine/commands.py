@@ -73,6 +73,7 @@ def train_model(
     progress: Progress = silent,
 ) -> Results:
     from bonerisk.learning import finish_training
+    from bonerisk.learning.sections import headline
     from bonerisk.spine import risk, risk_report
 
     settings = settings or ShapeTrainSettings()
@@ -87,6 +88,8 @@ def train_model(
         summary: dict[str, Any] = {"levels": model.extras["population"].levels}
         if result.comparison:
             files["leave_out.csv"] = summary["leave_out"] = result.comparison.rows
+            areas = ", ".join(f"{row['alignment']} {row['auc_mean']:.2f}" for row in summary["leave_out"][:2])
+            summary["headline"] = f"{headline(model.performance)} The paper's method, by leave-out: {areas}."
             files["leave_out_risks.csv"] = result.comparison.subject_rows
             sections.append(risk_report.comparison_section(result.comparison, summary["leave_out"]))
         if readers := risk.reader_figures(result, inputs.classes):

@@ -6,6 +6,7 @@ regress the labels on them, and normalise the coefficients.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -45,10 +46,12 @@ def discriminative_references(
     start = _split(fit_factors(shapes, mean))
     subjects, points = shapes.shape[1:]
     # The regression has an unknown per coordinate or, in its dual form, one per subject.
+    step: Step
     if subjects > 4 * points:
         step, data = _step_over_coordinates, shapes.T
     else:
-        step, data = _step_over_subjects, _split(shapes @ shapes.conj().mT)
+        scratch = np.empty((subjects + 2) * subjects * len(shapes))
+        step, data = partial(_step_over_subjects, scratch), _split(shapes @ shapes.conj().mT)
     weights = [_joined(_alternate(step, data, target, start, ridge * variance, rounds)) for ridge in ridges]
     return (np.stack(weights)[..., None, :] @ shapes)[..., 0, :]
 
@@ -102,11 +105,12 @@ def _step_over_coordinates(
 
 @fast_kernel
 def _step_over_subjects(
-    products: np.ndarray, target: np.ndarray, factors: np.ndarray, penalty: np.ndarray
+    scratch: np.ndarray, products: np.ndarray, target: np.ndarray, factors: np.ndarray, penalty: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The same step from the products zᵢᴴzⱼ alone. Every inner loop runs across samples, and so vectorises."""
     _, subjects, samples = factors.shape
-    real, imag, system = factors[0], factors[1], np.empty((subjects + 2, subjects, samples))
+    real, imag = factors[0], factors[1]
+    system = scratch[: (subjects + 2) * subjects * samples].reshape((subjects + 2, subjects, samples))
     for i in range(subjects):
         for j in range(i + 1):
             for s in range(samples):

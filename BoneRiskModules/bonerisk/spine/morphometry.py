@@ -72,21 +72,20 @@ class Morphometry:
 
     @property
     def headline(self) -> str:
-        rows = [row for row in self.rows if row.get("grade") is not None]
-        judged, broken = ([row for row in rows if row["fractured"] in values] for values in ((0, 1), (1,)))
-        spines = len(self.spines.annotations)
+        judged = [row for row in self.rows if row.get("fractured") is not None]
+        broken, spines = [row for row in judged if row["fractured"]], len(self.spines.annotations)
         if not judged:
-            return "No vertebra has a verdict."
-        if spines > 1:
-            text = f"{len(broken):,} of {len(judged):,} vertebrae are fractured, in {spines:,} spines."
+            text = "No vertebra has a verdict."
+        elif spines > 1:
+            text = f"Fractured: {len(broken):,} of the {len(judged):,} vertebrae of {spines:,} spines."
         elif broken:
-            text = (
-                "Fractured: " + ", ".join(f"{r['level']} (grade {r['grade']} {r['deformity']})" for r in broken) + "."
-            )
+            text = f"Fractured: {', '.join(map(_graded, broken))}."
         else:
             text = f"No fracture in {len(judged)} {'vertebrae' if len(judged) > 1 else 'vertebra'}."
+        if spines == 1 and (others := [row for row in self.rows if row.get("fractured") is None]):
+            text += f" Not judged: {', '.join(map(_graded, others))}."
         if "incident" in self.values:
-            text += f" New or worse since the first visit: {sum(row['incident'] == 1 for row in rows):,}."
+            text += f" New or worse since the first visit: {sum(row.get('incident') == 1 for row in self.rows):,}."
         return text
 
     def captions(self, spine: int) -> list[str]:
@@ -141,6 +140,10 @@ def measure(
 
 def identity(item: Landmarks) -> dict[str, Any]:
     return {"subject": item.subject} | {name: item.fields[name] for name in ("visit", "reader") if name in item.fields}
+
+
+def _graded(row: Mapping[str, Any]) -> str:
+    return f"{row['level']} (grade {row['grade']} {row['deformity']})" if row.get("grade") else row["level"]
 
 
 def _sexes(annotations: Sequence[Landmarks], default: str | None = None) -> list[str]:
