@@ -43,3 +43,5 @@ def calls(size):
     if size == "usual":
         spine = logic("VertebralShape")
         yield "spine measure", "one spine", partial(spine.measure, spine.loadExample()["markupsNode"])
+        hip = logic("SimilarityRisk")
+        yield "hip measure", "a synthetic pelvis", partial(hip.measure, hip.loadExample()["volumeNode"])

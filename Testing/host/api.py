@@ -5,8 +5,7 @@ from functools import cache
 from pathlib import Path
 
 LIST = Path(__file__).resolve().parents[3] / "shared" / "slicer" / "slicer-api.json"
-# The list leaves out what Slicer's and CTK's hand-written PythonQt decorators add, and members of QTimer that are
-# both a property and a static method.
+# The list leaves out what Slicer's hand-written PythonQt decorators add. `slicer.util` itself calls these.
 UNLISTED = {
     "qSlicerAbstractCoreModule": {"widgetRepresentation"},
     "qSlicerCoreApplication": {"testingEnabled"},

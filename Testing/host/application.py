@@ -116,7 +116,7 @@ class Host:
         self.errors, self.messages, self.opened = [], widgets.ctkMessageBox.shown, widgets.QDesktopServices.opened
         self.examples = bases.SampleDataLogic.sources
         sys.excepthook = self.note_exception
-        files.quiet_vtk(self.errors.append)
+        files.report_vtk_errors(self.errors.append)
         self._app, self._window = qSlicerApplication(Path(self._folder.name)), MainWindow()
         self._window.show()
         self._install_names()

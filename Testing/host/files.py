@@ -92,12 +92,14 @@ def _load_picture(path, name):
     return node
 
 
-def quiet_vtk(report):
+def report_vtk_errors(report):
     """Send VTK's errors to `report`, and drop its warnings."""
 
     @vtk.calldata_type(vtk.VTK_STRING)
     def forward(_window, _event, text):
-        report(text)
+        # Slicer says this on opening any scene that has a turned slice view.
+        if "invalid orientation preset name: Reformat" not in text:
+            report(text)
 
     window = vtk.vtkStringOutputWindow()
     window.AddObserver(vtk.vtkCommand.ErrorEvent, forward)

@@ -154,6 +154,7 @@ class qMRMLTableView(QtWidgets.QTableView):
             rows = range(min(self._node.GetNumberOfRows(), 50))
             self._model.appendColumn([QtGui.QStandardItem(self._node.GetCellText(row, index)) for row in rows])
             self._model.setHeaderData(index, QtCore.Qt.Horizontal, self._node.GetColumnName(index))
+        self.resizeColumnsToContents()
 
 
 class ctkMessageBox(QtWidgets.QMessageBox):
