@@ -89,12 +89,8 @@ def cuts_and_voxels() -> Iterable[list[str]]:
 
 def overlaps(methods: Sequence[TrabecularSettings]) -> Iterable[list[str]]:
     bone = synthetic.trabeculae((80, 80, 80), 12, 0.15, seed=SEED)
-    for name, blur, noise, ramp in (
-        ("Sharp", 0.5, 40, 0),
-        ("Blurred", 1, 40, 0),
-        ("Blurred and noisy", 1, 150, 0),
-        ("Blurred and shaded", 1, 40, 700),
-    ):
+    for blur, noise, ramp in ((0.5, 40, 0), (1, 40, 0), (1, 150, 0), (1, 40, 700)):
+        name = f"{blur}, {noise}" + f", and shading of {ramp}" * bool(ramp)
         scan = synthetic.scan_of(bone, 0.1, blur, noise, SEED)
         scan = scan.with_voxels(scan.voxels + np.linspace(0, ramp, 80))
         masks = (segment(scan, None, settings).bone for settings in methods)
@@ -122,7 +118,7 @@ def main() -> None:
     print_table("Cut faces, regions and voxel shape", ["", *INDICES.values()], cuts_and_voxels())
     methods = [TrabecularSettings(method=name) for name in METHODS]
     methods.append(replace(methods[-1], fch_thickness=0.07))
-    print_table("Segmentation", ["", *METHODS, "fch, 0.07 mm"], overlaps(methods))
+    print_table("Segmentation", ["Blur σ in voxels, noise SD", *METHODS, "fch, 0.07 mm"], overlaps(methods))
     for folder in map(Path, sys.argv[1:]):
         print_table("Real micro-CT", ["", "Tb.Th (mm)", "Tb.Sp (mm)"], real_thickness(folder))
         print_table("Real HR-pQCT", ["Method", "BV/TV", "Dice"], real_overlaps(folder))

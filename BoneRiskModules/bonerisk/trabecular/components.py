@@ -61,7 +61,7 @@ def grow(seeds: np.ndarray, through: np.ndarray, *, corners: bool = False) -> np
 
 
 def _rows(mask: np.ndarray) -> np.ndarray:
-    return np.require(mask, bool, "CW").reshape(-1, mask.shape[2])
+    return np.require(mask, bool, ["C", "W"]).reshape(-1, mask.shape[2])
 
 
 @kernel

@@ -33,7 +33,7 @@ def find_region(
         if region not in (None, "auto", "all"):
             raise InputError(f'The region must be a mask, "auto" or "all", not {region!r}.')
         whole = None if region == "all" else find_bone(image, progress)
-        return whole and whole.trabecular, whole
+        return (whole.trabecular if whole else None), whole
     mask = match_mask(region, image, "The region") if isinstance(region, Image) else np.asarray(region, bool)
     require_region(mask, image)
     return mask, None

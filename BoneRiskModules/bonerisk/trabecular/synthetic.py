@@ -65,7 +65,7 @@ def scan_of(bone: np.ndarray, voxel: float = 0.04, blur: float = 0.8, noise: flo
 
 def _places(size: int, shift: ArrayLike, step: ArrayLike) -> np.ndarray:
     axes = [np.arange(0, size, side) - size // 2 for side in np.broadcast_to(step, 3)]
-    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1) - shift
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1) - np.asarray(shift)
 
 
 def _unit(vector: ArrayLike) -> np.ndarray:

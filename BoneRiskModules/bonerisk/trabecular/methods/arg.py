@@ -133,5 +133,5 @@ def _keep_from(lowest: int, grey: np.ndarray, offered: np.ndarray, region: np.nd
             kept = np.uint8(among[i] & np.uint8(values[i] >= level))
             changed = np.uint16(changed + (kept ^ part[i]))
             part[i] = kept
-        changes += changed
+        changes += int(np.int64(changed))
     return changes

@@ -158,7 +158,7 @@ def _sample(features: list[np.ndarray], region: np.ndarray | None, seed: int) ->
 def _two_means(samples: np.ndarray) -> np.ndarray:
     """The marrow's centre and the bone's, by Lloyd's k-means from the two sides of α = 0."""
     everything = _sums_beyond(samples, np.zeros(4, np.float32), -1.0)
-    normal, limit, before = np.array([1.0, 0, 0, 0]), 0.0, None
+    normal, limit, before = np.array([1.0, 0, 0, 0]), 0.0, np.zeros(0)
     for _ in range(_MOST_ROUNDS):
         beyond = _sums_beyond(samples, normal.astype(np.float32), limit)
         if np.array_equal(beyond, before):
@@ -173,7 +173,7 @@ def _two_means(samples: np.ndarray) -> np.ndarray:
 def _sums_beyond(samples: np.ndarray, normal: np.ndarray, limit: float) -> np.ndarray:
     """The sum of each feature, and the count, over the samples beyond a plane."""
     a, b, d, g = samples[0], samples[1], samples[2], samples[3]
-    sum_a = sum_b = sum_d = sum_g = count = 0.0
+    sum_a = sum_b = sum_d = sum_g = count = np.float64(0)
     for i in range(len(a)):
         beyond = np.float32(a[i] * normal[0] + b[i] * normal[1] + d[i] * normal[2] + g[i] * normal[3] > limit)
         sum_a, sum_b, sum_d = sum_a + beyond * a[i], sum_b + beyond * b[i], sum_d + beyond * d[i]

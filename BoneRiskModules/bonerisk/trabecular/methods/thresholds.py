@@ -89,7 +89,9 @@ def laplace_hamming_response(image: Image, epsilon: float, cutoff: float) -> np.
 
     require_memory(6 * image.voxels.size, "The Laplace–Hamming filter")
     spectrum = fft.dctn(image.voxels.astype(np.float32), overwrite_x=True, workers=thread_count())
-    kz, ky, kx = (np.float32(np.arange(n) / (2 * n * h)) for n, h in zip(image.shape, image.step, strict=True))
+    kz, ky, kx = (
+        np.arange(n, dtype=np.float32) / float(2 * n * h) for n, h in zip(image.shape, image.step, strict=True)
+    )
     highest = cutoff / min(image.spacing)
     for plane, k in zip(spectrum, kz, strict=True):
         squares = k**2 + ky[:, None] ** 2 + kx**2

@@ -39,8 +39,5 @@ def _block_codes(mask: np.ndarray) -> np.ndarray:
 def _contributions() -> np.ndarray:
     """For each code: the vertex at the block's centre, less its share of the edges, and so on to the cubes."""
     blocks = np.unpackbits(np.arange(256, dtype=np.uint8)).reshape(256, 2, 2, 2)
-    return sum(
-        (-0.5) ** (3 - count) * blocks.any(axis=axes).reshape(256, -1).sum(axis=1)
-        for count in range(4)
-        for axes in itertools.combinations((1, 2, 3), count)
-    )
+    cells = [axes for count in range(4) for axes in itertools.combinations((1, 2, 3), count)]
+    return np.sum([(-0.5) ** (3 - len(axes)) * blocks.any(axis=axes).reshape(256, -1).sum(axis=1) for axes in cells], 0)

@@ -64,7 +64,7 @@ def _count_clear_of_walls(places: np.ndarray, shape: tuple[int, ...], region: np
 def _thin(cells: np.ndarray, progress: Progress) -> None:
     """Peel simple points off each of the six sides in turn, until only the ends of curves are left to peel."""
     flat, (plane, row, _) = cells.ravel(), cells.strides
-    total = left = np.count_nonzero(cells)
+    total = left = int(np.count_nonzero(cells))
     queue = np.empty(total, np.uint32 if flat.size < 2**32 else np.uint64)
     length, before = _queue_border(flat, plane, row, queue), -1
     while left != before:
@@ -130,7 +130,7 @@ def _is_removable(cells: np.ndarray, i: int, plane: int, row: int) -> bool:
     for line in range(9):
         start = np.uint64(i + (line // 3 - 1) * plane + (line % 3 - 1) * row - 1)
         for x in range(3):
-            bone |= np.int64(cells[start + np.uint64(x)] & _BONE) << (3 * line + x)
+            bone |= (cells[start + np.uint64(x)] & _BONE) << (3 * line + x)
     bone &= _NEIGHBOURS
     if not bone & (bone - 1):
         return False

@@ -126,7 +126,7 @@ def _mark_spans(spheres: np.ndarray, z: int, weights: np.ndarray, spans: np.ndar
     for sphere in spheres:
         if not sphere.z0 <= z <= sphere.z1:
             continue
-        centre_y, centre_x, key = np.int64(sphere.y), np.int64(sphere.x), sphere.key
+        centre_y, centre_x, key = int(np.int64(sphere.y)), int(np.int64(sphere.x)), sphere.key
         disc = sphere.square - 0.5 - wz * (z - np.int64(sphere.z)) ** 2
         if disc < 0:
             continue
