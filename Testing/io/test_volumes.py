@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -40,6 +41,7 @@ def nifti(path, **fields):
     sitk.WriteImage(to_sitk(example()), path)
     content = bytearray(path.read_bytes())
     places = {"units": (123, "B"), "codes": (252, "2h"), "pixdim": (80, "3f"), "scale": (112, "2f"), "dim": (40, "5h")}
+    places["offset"] = (108, "f")
     for name, values in fields.items():
         struct.pack_into("<" + places[name][1], content, places[name][0], *values)
     path.write_bytes(content)
@@ -110,7 +112,7 @@ def test_no_spare_copy_is_held(compress, tmp_path, monkeypatch):
 def test_nrrd_needs_numpy_alone(tmp_path):
     code = """
 import sys
-sys.modules.update(dict.fromkeys(["isal", "psutil", "scipy", "SimpleITK", "tifffile", "pydicom", "PIL"]))
+sys.modules.update(dict.fromkeys(["isal", "psutil", "scipy", "SimpleITK", "tifffile", "pydicom", "PIL", "nibabel"]))
 import numpy as np
 from bonerisk import Image, io
 io.write_image("a.nrrd", image := Image(np.ones((2, 3, 4)), (1, 2, 3)))
@@ -166,6 +168,13 @@ def test_nifti_quaternion_and_scaling(tmp_path):
         assert np.array_equal(voxels, VOXELS * slope - 1024)
     with pytest.raises(InputError, match="4 axes"):
         read_image(nifti(tmp_path / "a.nii", dim=(4, 5, 4, 1, 3)))
+
+
+def test_nifti_with_colours_or_no_offset(tmp_path):
+    grey = VOXELS.T.astype(np.uint8)
+    nibabel.Nifti1Image(np.rec.fromarrays([grey] * 3, names="R,G,B"), np.eye(4)).to_filename(tmp_path / "rgb.nii")
+    assert np.array_equal(read_image(tmp_path / "rgb.nii").voxels, VOXELS)
+    assert_same(read_image(nifti(tmp_path / "a.nii", offset=(0,))), example())
 
 
 def test_nifti_2(tmp_path):

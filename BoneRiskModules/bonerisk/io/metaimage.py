@@ -1,4 +1,7 @@
-"""MetaImage: .mha, or .mhd with its data file."""
+"""MetaImage: .mha, or .mhd with its data file.
+
+SimpleITK would return wrong voxels from a damaged compressed file, and 1 mm for a missing voxel size, with no error.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""NRRD, with Slicer's segments and our own facts as fields of the header. Needs numpy alone."""
+"""NRRD, with Slicer's segments and our own facts as fields of the header.
+
+Slicer bundles only SimpleITK for it, which takes 20 µm for 20 mm and a missing voxel size for 1 mm, and says neither.
+"""
 
 import json
 import re

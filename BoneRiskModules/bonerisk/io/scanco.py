@@ -1,4 +1,7 @@
-"""Scanco's AIM and ISQ. Values stay as stored, and the calibration travels with them. Needs numpy alone."""
+"""Scanco's AIM and ISQ. Values stay as stored, and the calibration travels with them.
+
+Drag and drop reads them inside Slicer, which bundles no library that can. The tests check AIM against aimio-py.
+"""
 
 import math
 import re
