@@ -117,17 +117,19 @@ def test_a_ball_scanned_with_a_tilted_gantry_is_round(tmp_path):
     assert "tilted by 20.0°" in image.notes[0]
 
 
-def test_a_missing_slice_is_filled_in_and_a_wide_gap_is_refused(tmp_path):
-    files = save_ct(tmp_path, RAMP)
+def test_a_missing_slice_is_filled_in_only_if_asked_and_a_wide_gap_never(tmp_path):
+    files = save_ct(tmp_path, RAMP, SliceThickness=2)
     files[5].unlink()
-    image = read_image(tmp_path)
+    with pytest.raises(InputError, match=r"missing.*4 mm after slice 5.*--fill-gaps"):
+        read_image(tmp_path)
+    image = read_image(tmp_path, filling := ReadSettings(fill_gaps=True))
     assert np.array_equal(image.voxels, RAMP)
     assert image.spacing[2] == 2
     assert "missing or uneven" in image.notes[0]
     for file in files[6:8]:
         file.unlink()
     with pytest.raises(InputError, match=r"missing.*8 mm after slice 5"):
-        read_image(tmp_path)
+        read_image(tmp_path, filling)
 
 
 def test_uneven_slices_keep_their_places(tmp_path):

@@ -32,7 +32,7 @@ def read_image(path: Path | str, reading: ReadSettings | None = None) -> Image:
     segment and 0 elsewhere. The grid's axes are always at right angles.
     """
     reading = reading or ReadSettings()
-    layers = read_layers(Path(path), reading.series)
+    layers = read_layers(Path(path), reading)
     if layers.segments:
         with naming(Path(path)):
             choice = reading.segment if len(layers.segments) > 1 else None
@@ -49,10 +49,12 @@ def read_image(path: Path | str, reading: ReadSettings | None = None) -> Image:
 def read_header(path: Path | str, reading: ReadSettings | None = None) -> Image:
     """The geometry, unit and acquisition of an image. Its voxels mean nothing: NRRD and DICOM leave them unread."""
     reading = reading or ReadSettings()
-    return _as_told(read_layers(Path(path), reading.series, header_only=True).images[0], reading)
+    return _as_told(read_layers(Path(path), reading, header_only=True).images[0], reading)
 
 
-def read_layers(path: Path, series: str | None = None, as_labels: bool = False, header_only: bool = False) -> Layers:
+def read_layers(
+    path: Path, reading: ReadSettings | None = None, as_labels: bool = False, header_only: bool = False
+) -> Layers:
     if not path.exists():
         raise InputError(f"There is no file {without_uids(str(path))}.")
     with naming(path):
@@ -66,7 +68,7 @@ def read_layers(path: Path, series: str | None = None, as_labels: bool = False, 
         if kind == "DICOM":
             from bonerisk.io.dicom.volume import read_dicom
 
-            image = read_dicom(files, series, as_labels, header_only)
+            image = read_dicom(files, reading or ReadSettings(), as_labels, header_only)
         elif kind == "Scanco":
             image = read_scanco(path)
         else:

@@ -24,6 +24,9 @@ class ReadSettings(Settings):
         None, "Unit", "What the voxel values mean, where the file does not say."
     )
     series: str | None = setting(None, "DICOM series", "The series number, where a folder holds several.")
+    fill_gaps: bool = setting(
+        False, "Fill missing slices", "Interpolate a DICOM series' missing slices. Each one can shift the results."
+    )
     segment: str | None = setting(
         None, "Segment", "Where a mask holds several: a segment's name or label value, or all."
     )

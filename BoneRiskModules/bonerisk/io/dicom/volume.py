@@ -13,11 +13,13 @@ from bonerisk.io.dicom.frames import Frame, read_pixels
 from bonerisk.io.dicom.series import choose_series
 from bonerisk.io.geometry import NO_ORIENTATION, placed
 from bonerisk.io.raw import allocate
+from bonerisk.io.settings import ReadSettings
 from bonerisk.io.values import distinct_values, rescale
 from bonerisk.threads import thread_map
 
 # Positions are rounded in the files. This share of a step counts as in place.
 _ROUNDING = 0.1
+_NARROWEST_GAP_IN_SLICES = 1.5
 WIDEST_GAP_IN_SLICES = 3
 MOST_MISSING_SHARE = 0.2
 
@@ -31,18 +33,20 @@ _LENGTHS = {
 _SIDES = {"L": "left", "R": "right"}
 
 
-def read_dicom(files: Sequence[Path], series: str | None, as_labels: bool, header_only: bool) -> Image:
-    frames, positions = _in_order(choose_series(files, series))
+def read_dicom(files: Sequence[Path], reading: ReadSettings, as_labels: bool, header_only: bool) -> Image:
+    frames, positions = _in_order(choose_series(files, reading.series))
     first = frames[0]
     if first.get("Modality") == "SEG":
         raise InputError("It is a DICOM segmentation. Load it in Slicer, and save it as .seg.nrrd.")
     blank = np.broadcast_to(first.dtype.type(0), (len(frames), *first.shape))
     image = _place(blank, frames, positions)
-    even = _even_depths(frames, positions) if positions is not None and len(frames) > 1 else None
-    if header_only and even is None:
+    depths = _uneven_depths(frames, positions) if positions is not None and len(frames) > 1 else None
+    if depths is not None:
+        _check_gaps(frames, np.diff(depths), reading.fill_gaps)
+    elif header_only:
         return image
     image = replace(image, voxels=_read_voxels(frames, as_labels))
-    return image if even is None else _resample_slices(image, *even)
+    return image if depths is None else _resample_slices(image, depths)
 
 
 def _in_order(frames: list[Frame]) -> tuple[list[Frame], np.ndarray | None]:
@@ -143,8 +147,8 @@ def _read_voxels(frames: Sequence[Frame], as_labels: bool) -> np.ndarray:
     return rescale(voxels, np.array(slopes), np.array([float(frame.get("RescaleIntercept") or 0) for frame in frames]))
 
 
-def _even_depths(frames: Sequence[Frame], positions: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The slices' distances from the first, and even ones to replace them. None if they are even already."""
+def _uneven_depths(frames: Sequence[Frame], positions: np.ndarray) -> np.ndarray | None:
+    """The slices' distances from the first, or None if they are evenly spaced."""
     offsets = positions - positions[0]
     span = np.linalg.norm(offsets[-1])
     depths = offsets @ offsets[-1] / (span or 1)
@@ -154,29 +158,40 @@ def _even_depths(frames: Sequence[Frame], positions: np.ndarray) -> tuple[np.nda
     pixel = _or_zero(frames[0].pixel_size("PixelSpacing")).min() or np.inf
     if np.abs(offsets - np.outer(depths, offsets[-1] / span)).max() > pixel / 2:
         raise InputError("Its slices do not lie along one line. Export one reconstruction alone.")
-    if np.abs(depths - np.linspace(0, span, len(depths))).max() <= _ROUNDING * gaps.mean():
-        return None
-    step = np.quantile(gaps, 0.25, method="lower")
+    is_even = np.abs(depths - np.linspace(0, span, len(depths))).max() <= _ROUNDING * gaps.mean()
+    return None if is_even else depths
+
+
+def _usual_step(gaps: np.ndarray) -> float:
+    return float(np.quantile(gaps, 0.25, method="lower"))
+
+
+def _check_gaps(frames: Sequence[Frame], gaps: np.ndarray, may_fill: bool) -> None:
+    """Thick slices cover a wide step, so only what lies between them is missing."""
+    step = _usual_step(gaps)
     thickness = np.array([max(step, frame.length("SliceThickness") or 0) for frame in frames])
     covered = np.maximum(thickness[:-1], thickness[1:])
-    if (gaps > (WIDEST_GAP_IN_SLICES + _ROUNDING) * covered).any() or (gaps - covered).clip(
-        0
-    ).sum() > MOST_MISSING_SHARE * span:
-        raise InputError(
-            f"Too many slices are missing: they are {step:.3g} mm apart, but {gaps.max():.3g} mm after "
-            f"slice {gaps.argmax() + 1} of {len(frames)}. Copy the whole series again."
-        )
-    return depths, np.linspace(0, span, round(span / step) + 1)
+    widths, missing = gaps / covered, (gaps - covered).clip(0).sum()
+    worst = widths.argmax()
+    fault = (
+        f"Slices are missing: they are {step:.3g} mm apart, but {gaps[worst]:.3g} mm after "
+        f"slice {worst + 1} of {len(frames)}. Copy the whole series again"
+    )
+    if widths[worst] > WIDEST_GAP_IN_SLICES + _ROUNDING or missing > MOST_MISSING_SHARE * gaps.sum():
+        raise InputError(f"{fault}.")
+    if widths[worst] > _NARROWEST_GAP_IN_SLICES and not may_fill:
+        raise InputError(f"{fault}, or let --fill-gaps interpolate the scan, which can shift its results.")
 
 
-def _resample_slices(image: Image, depths: np.ndarray, even: np.ndarray) -> Image:
+def _resample_slices(image: Image, depths: np.ndarray) -> Image:
+    gaps = np.diff(depths)
+    even = np.linspace(0, depths[-1], round(depths[-1] / _usual_step(gaps)) + 1)
     voxels = allocate((len(even), *image.shape[1:]), image.voxels.dtype)
     positions = np.interp(even, depths, np.arange(len(depths)))
     for plane, position in zip(voxels, positions.round(0 if distinct_values(image.voxels, 2) else 3), strict=True):
         weight = position % 1
         mixed = image.voxels[int(position)] * (1 - weight) + image.voxels[int(np.ceil(position))] * weight
         plane[...] = mixed if voxels.dtype.kind == "f" else np.rint(mixed)
-    gaps = np.diff(depths)
     note = (
         f"Slices are missing or uneven, from {gaps.min():.3g} to {gaps.max():.3g} mm apart. "
         f"They were interpolated to {even[1]:.3g} mm."
