@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from bonerisk.errors import InputError
 from bonerisk.io import read_table
+from bonerisk.io.sheets import read_text
 
 CLEAN = "subject,age,neck_bmd\n007,54,0.815\nMüller,72,\ns3,61.5,1.102\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -131,3 +132,10 @@ def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, delimiter, e
     path.write_bytes(text.getvalue().encode(encoding))
     table = read_table(path, ["subject", "x"])
     assert list(zip(table.columns["subject"], table.numbers("x"), strict=True)) == rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["€\né", "±3°;×", "“x”", "\t", "subject\n" + "a\n" * 9999 + "Müller"], ids=len)
+def test_odd_and_late_letters_are_decoded(text, encoding, tmp_path):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "t.csv") == text

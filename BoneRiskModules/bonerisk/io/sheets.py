@@ -22,7 +22,6 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 
 # Real sheets zip some tenfold.
 _MOST_ZIP_RATIO = 200
-# The first that fits is taken: a few odd signs can make good UTF-8 look less likely than Windows-1252.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
@@ -66,8 +65,8 @@ def _read_bytes(path: Path) -> bytes:
 def _decode(content: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    # Given more than a byte to judge by, it takes good UTF-8 with a few odd signs for Windows-1252.
+    best = from_bytes(content, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS).best()
     text = "\0" if best is None else str(best).rstrip("\0\x1a")
     if "\0" in text:
         raise InputError(f"{path.name} is not text. Save it as CSV (UTF-8) or .xlsx.")
