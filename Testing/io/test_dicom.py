@@ -65,6 +65,22 @@ def test_each_slice_has_its_own_rescaling(tmp_path):
     assert np.array_equal(voxels[2], (HU[2] + 1024) / 2 - 1024)
 
 
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_scancos_export_keeps_its_calibration_until_it_is_rescaled(syntax, tmp_path):
+    data = pydicom.dcmread(path := save_ct(tmp_path, np.full((1, 4, 4), 2048 - 1024), Manufacturer="SCANCO Medical")[0])
+    block = data.private_block(0x29, "SCANCO", create=True)
+    for part, value in {0: "4096", 3: "mg HA/ccm", 4: "1600", 5: "-390", 6: "0.2415"}.items():
+        block.add_new(part, "LO" if part == 3 else "DS", value)
+    data.file_meta.TransferSyntaxUID = syntax
+    data.save_as(path)
+    assert read_image(path).calibration is None
+    data.RescaleSlope, data.RescaleIntercept = round(1000 / 4096 / 0.2415, 6), -1000
+    data.save_as(path)
+    image = read_image(path)
+    assert (image.unit, image.voxels.max()) == ("hu", pytest.approx(1070.4, abs=0.05))
+    assert image.calibration.slope * image.voxels.max() + image.calibration.intercept == pytest.approx(410)
+
+
 def test_enhanced_multi_frame(tmp_path):
     def group(**sequences):
         found = pydicom.Dataset()

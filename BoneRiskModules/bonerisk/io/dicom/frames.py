@@ -94,6 +94,11 @@ class Frame:
         return None if step is None else stated + self.index * step * np.cross(*self.plane)
 
     @property
+    def rescaling(self) -> tuple[float, float]:
+        """The slope and intercept that give stored values their meaning."""
+        return float(self.get("RescaleSlope") or 1), float(self.get("RescaleIntercept") or 0)
+
+    @property
     def shape(self) -> tuple[int, int]:
         return int(self.header.Rows), int(self.header.Columns)
 

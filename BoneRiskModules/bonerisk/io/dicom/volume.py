@@ -9,6 +9,7 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
+from bonerisk.io.dicom import scanner
 from bonerisk.io.dicom.frames import Frame, read_pixels
 from bonerisk.io.dicom.series import choose_series
 from bonerisk.io.geometry import NO_ORIENTATION, placed
@@ -22,15 +23,6 @@ _ROUNDING = 0.1
 _NARROWEST_GAP_IN_SLICES = 1.5
 WIDEST_GAP_IN_SLICES = 3
 MOST_MISSING_SHARE = 0.2
-
-_LENGTHS = {
-    "kvp": "KVP",
-    "slice_thickness_mm": "SliceThickness",
-    "sid_mm": "DistanceSourceToDetector",
-    "sod_mm": "DistanceSourceToPatient",
-    "bits_stored": "BitsStored",
-}
-_SIDES = {"L": "left", "R": "right"}
 
 
 def read_dicom(files: Sequence[Path], reading: ReadSettings, as_labels: bool, header_only: bool) -> Image:
@@ -65,7 +57,7 @@ def _in_order(frames: list[Frame]) -> tuple[list[Frame], np.ndarray | None]:
 def _place(voxels: np.ndarray, frames: Sequence[Frame], positions: np.ndarray | None) -> Image:
     first = frames[0]
     is_section = len(frames) > 1 or (first.get("Modality") in ("CT", "MR") and not first.is_scout)
-    size, facts = (_common_pixel_size(frames), {}) if is_section else _radiograph_scale(first)
+    size, facts = (_common_pixel_size(frames), {}) if is_section else scanner.radiograph_scale(first)
     plane = np.eye(3)[:2] if first.plane is None or positions is None else first.plane
     if positions is not None and len(frames) > 1:
         step = (positions[-1] - positions[0]) / (len(frames) - 1)
@@ -79,15 +71,11 @@ def _place(voxels: np.ndarray, frames: Sequence[Frame], positions: np.ndarray | 
     }
     return replace(
         image,
-        unit="hu" if is_section and _is_hounsfield(first) else "grey",
-        acquisition=_acquisition(first) | facts,
+        unit="hu" if is_section and scanner.is_hounsfield(first) else "grey",
+        calibration=scanner.scanco_calibration(first),
+        acquisition=scanner.acquisition(first) | facts,
         notes=tuple(note for note, holds in notes.items() if holds),
     )
-
-
-def _is_hounsfield(frame: Frame) -> bool:
-    is_rescaled_ct = frame.get("Modality") == "CT" and frame.numbers("RescaleIntercept", 1) is not None
-    return is_rescaled_ct and (frame.get("RescaleType") or "HU").upper().startswith(("HU", "HOUNSFIELD"))
 
 
 def _common_pixel_size(frames: Sequence[Frame]) -> np.ndarray | None:
@@ -99,33 +87,6 @@ def _common_pixel_size(frames: Sequence[Frame]) -> np.ndarray | None:
 
 def _or_zero(size: np.ndarray | None) -> np.ndarray:
     return np.zeros(2) if size is None else size
-
-
-def _acquisition(frame: Frame) -> dict[str, float | str]:
-    kernel = frame.get("ConvolutionKernel") or ""
-    facts = {name: frame.length(tag) for name, tag in _LENGTHS.items()} | {
-        "modality": str(frame.get("Modality") or ""),
-        "kernel": kernel if isinstance(kernel, str) else " ".join(kernel),
-        "laterality": _SIDES.get(str(frame.get("ImageLaterality") or frame.get("Laterality"))),
-    }
-    return {name: value for name, value in facts.items() if value}
-
-
-def _radiograph_scale(frame: Frame) -> tuple[np.ndarray | None, dict[str, float | str]]:
-    """The pixel size in the patient where the file allows, and where that size came from."""
-    stated, detector = frame.pixel_size("PixelSpacing"), frame.pixel_size("ImagerPixelSpacing")
-    is_calibrated = bool(frame.get("PixelSpacingCalibrationType"))
-    if detector is None:
-        return stated, {} if stated is None else {"spacing_source": "patient" if is_calibrated else "file"}
-    facts: dict[str, float | str] = {"detector_spacing_mm": float(detector[0]), "spacing_source": "patient"}
-    if stated is not None and (is_calibrated or not np.allclose(stated, detector, rtol=1e-3)):
-        return stated, facts | {"magnification": float(detector[0] / stated[0])}
-    distances = (frame.length("DistanceSourceToDetector") or 0) / (frame.length("DistanceSourceToPatient") or np.inf)
-    for magnification in (frame.length("EstimatedRadiographicMagnificationFactor") or 0, distances):
-        # Scanners that do not know write 1, and some mix up their units.
-        if 1 < magnification < 5:
-            return detector / magnification, facts | {"magnification": magnification}
-    return detector, facts | {"spacing_source": "detector"}
 
 
 def _read_voxels(frames: Sequence[Frame], as_labels: bool) -> np.ndarray:
@@ -143,8 +104,7 @@ def _read_voxels(frames: Sequence[Frame], as_labels: bool) -> np.ndarray:
     thread_map(fill, slices_by_file.values())
     if as_labels:
         return voxels
-    slopes = [float(frame.get("RescaleSlope") or 1) for frame in frames]
-    return rescale(voxels, np.array(slopes), np.array([float(frame.get("RescaleIntercept") or 0) for frame in frames]))
+    return rescale(voxels, *np.transpose([frame.rescaling for frame in frames]))
 
 
 def _uneven_depths(frames: Sequence[Frame], positions: np.ndarray) -> np.ndarray | None:
