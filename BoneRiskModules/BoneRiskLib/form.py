@@ -20,7 +20,9 @@ from BoneRiskLib.scene import Node
 # As in the .ui files, so that all rows line up.
 _LABEL_WIDTH = 120
 # These describe one input. Carried over to another task or another scan, they would give wrong figures unnoticed.
-_OF_ONE_INPUT = ("spacing", "reference_spacing", "unit", "series", "segment", "values")
+_OF_ONE_INPUT = ("spacing", "reference_spacing", "unit", "series", "fill_gaps", "segment", "values")
+# They mean nothing for a node, so only a task on a cohort table has them.
+_OF_DICOM_FOLDERS = ("series", "fill_gaps")
 _SEGMENT_EVENTS = ("SegmentAdded", "SegmentRemoved", "SegmentModified")
 
 
@@ -56,7 +58,7 @@ class Task:
         return f"{self.appends if isinstance(self.appends, str) else self.method}.table"
 
     def settings(self) -> list[Setting]:
-        absent = {*self.inputs, *self.hidden}
+        absent = {*self.inputs, *self.hidden, *(() if "cohort" in self.inputs else _OF_DICOM_FOLDERS)}
         return [setting for record in self.records for setting in describe(record) if setting.name not in absent]
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import ndimage
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
+from bonerisk.io import write_image
 from BoneRiskLib import worker
 from BoneRiskLib.child import sessionFolder
 from BoneRiskLib.trabecular import logic
@@ -26,6 +28,13 @@ def foam(size):
 
 def workers():
     return [child for child in psutil.Process().children() if "cli.worker" in " ".join(child.cmdline())]
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def state():
@@ -111,7 +120,7 @@ def test_a_worker_that_died_while_idle_is_replaced(host, widget):
 
 
 @pytest.mark.parametrize("ending", ["application.quit()", "os._exit(0)"], ids=["quit", "crash"])
-def test_no_worker_outlives_slicer(tmp_path, ending):
+def test_no_worker_outlives_slicer(host, tmp_path, ending):
     script = f"""
 import os, host, psutil
 application = host.start(names=("TrabecularSegment",))
@@ -127,12 +136,19 @@ assert not folder.exists() and not application.errors
     environment = {**psutil.Process().environ(), "PYTHONPATH": str(Path(__file__).parents[1]), "TMPDIR": str(tmp_path)}
     output = subprocess.run([sys.executable, "-c", script], env=environment, check=True, stdout=subprocess.PIPE)
     (pid,) = map(int, output.stdout.split())
-    try:
+    with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
-        for _ in range(600):
-            if process.status() == psutil.STATUS_ZOMBIE:
-                return
-            psutil.wait_procs([process], 0.1)
-    except psutil.NoSuchProcess:
-        return
-    pytest.fail("The worker is still there")
+        host.wait(lambda: not is_alive(process), 60)
+
+
+def test_cancelling_a_cohort_ends_its_pool_and_the_run_resumes(host, widget, tmp_path):
+    for number in range(3):
+        write_image(tmp_path / f"{number}.nrrd", foam(32))
+    (tmp_path / "cohort.csv").write_text("subject,image\n" + "".join(f"{n},{n}.nrrd\n" for n in range(3)))
+    widget.form.setValues(task="measureCohort", cohort=tmp_path / "cohort.csv", out=tmp_path / "out", jobs=2)
+    widget.ui.applyButton.click()
+    host.wait(lambda: workers() and len(workers()[0].children()) > 2)
+    pool = workers()[0].children()
+    host.click(widget, widget.ui.cancelButton)
+    host.wait(lambda: not any(map(is_alive, pool)), 60)
+    assert len(host.apply(widget, jobs=1).rows) == 3

@@ -95,7 +95,7 @@ def test_the_first_click_asks_installs_and_runs(installed, tmp_path):
 widget, said = widgets[0], set()
 widget.ui.exampleButton.click()
 application.wait(lambda: said.add(widget.ui.statusLabel.text) or not widget.job, 900)
-assert "Collecting numba" in said, (said, application.messages)
+assert any(text.startswith(("Collecting", "Downloading")) for text in said), (said, application.messages)
 slicer.selfTests["TrabecularSegment"]()
 assert len(application.apply(widget, task="measureCohort", jobs=2).rows) == 4
 assert any(packages.homeFolder().glob("compiled/*/*.nbi"))

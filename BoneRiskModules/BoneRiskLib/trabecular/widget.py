@@ -47,7 +47,6 @@ class TrabecularSegmentWidget(AnalysisWidget):
             required=_NEEDS_VOLUME,
             records=MEASURING,
             main=_MAIN,
-            hidden=["series"],
             appends=True,
         ),
         Task(
@@ -68,7 +67,6 @@ class TrabecularSegmentWidget(AnalysisWidget):
             required=_NEEDS_VOLUME | _NEEDS_CORRECTION,
             records=CORRECTING,
             main=["method"],
-            hidden=["series"],
             appends=True,
         ),
         Task(
@@ -78,7 +76,7 @@ class TrabecularSegmentWidget(AnalysisWidget):
             required=_NEEDS_VOLUME | _NEEDS_REFERENCE,
             records=COMPARING,
             main=_MAIN,
-            hidden=["series", *_NOT_COMPARED],
+            hidden=_NOT_COMPARED,
         ),
         Task(
             title="Simulate a clinical scan",
@@ -87,7 +85,7 @@ class TrabecularSegmentWidget(AnalysisWidget):
             required=_NEEDS_REFERENCE,
             records=[Protocol, ReadSettings],
             main=["blur_fwhm", "voxel_size", "slice_thickness", "noise"],
-            hidden=["series", "segment", "unit"],
+            hidden=["segment", "unit"],
         ),
         cohortTask("Measure a cohort", "measureCohort", inputs=["wholeBox"], records=MEASURING, main=_MAIN),
         cohortTask(
