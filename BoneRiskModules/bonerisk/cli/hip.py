@@ -48,7 +48,7 @@ def measure(
 @command(app)
 def align(
     image: Annotated[Path, typer.Argument(help="The CT to register.")],
-    reference: Annotated[Path, typer.Option(help="The CT to register it to.")],
+    reference: Annotated[Path, typer.Option(help="The CT to register it to, or a model.bonerisk for its reference.")],
     settings: AlignSettings,
     reading: ReadSettings,
     study: StudySettings,
@@ -101,7 +101,7 @@ def score(
 
 @command(app)
 def example(settings: ExampleSettings, study: StudySettings, progress: Progress) -> "Results":
-    """Write a synthetic pelvis on a calibration phantom, a single hip, and a labelled cohort."""
+    """Write a synthetic pelvis on a calibration phantom, a single hip, a labelled cohort, and a model trained on it."""
     from bonerisk.hip.demo import write_example
 
     return write_example(settings, study, progress)

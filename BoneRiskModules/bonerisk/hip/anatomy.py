@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from bonerisk.hip.heads import Head
-from bonerisk.hip.sampling import carry, sample, unit
+from bonerisk.hip.sampling import carry, enclosed, sample, unit
 from bonerisk.image import Image, Segment
 
 NECK_WIDTH_MM = 15.0
@@ -21,6 +21,8 @@ REGIONS = (
 )
 # The stretch that gives the shaft's axis, in head radii below the head's centre.
 _SHAFT_RADII = (2.0, 4.8)
+_ANCHOR_WEIGHT = 3.0
+_USUAL_ANGLE = np.radians(126)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +106,15 @@ def find_anatomy(mask: Image, head: Head) -> Anatomy | None:
     """The landmarks of the bone in `mask`, or None if it has no neck that leads away from `head`."""
     points = mask.points(np.argwhere(mask.voxels)) - head.centre
     radial = np.linalg.norm(points, axis=1) / head.radius
-    collar, body = points[(radial > 1.15) & (radial < 1.45)], points[(radial > 1.7) & (radial < 2.6)]
-    if not len(collar) or not len(body):
+    collar = points[(radial > 1.15) & (radial < 1.45)]
+    if not len(collar) or radial.max() < 2:
         return None
     neck, area = _narrowest(points[radial < 2.4], unit(collar.mean(axis=0)), head.radius)
-    # The shaft leaves the trochanters towards the farthest bone.
-    farthest = points[radial > radial.max() - 0.4].mean(axis=0)
-    shaft, up, length = _shaft(mask, head, farthest, unit(body.mean(axis=0) - farthest))
+    # The shaft leaves the neck's axis towards the farthest bone, at first guess by the usual angle.
+    axis = unit(neck)
+    across = unit(np.cross(axis, points[radial > radial.max() - 0.4].mean(axis=0)))
+    down = np.sin(_USUAL_ANGLE) * np.cross(across, axis) - np.cos(_USUAL_ANGLE) * axis
+    shaft, up, length = _shaft(mask, head, head.centre + _metaphysis(points, axis, across, head.radius), -down)
     return Anatomy(head.centre, head.radius, head.centre + neck, area * mask.voxel_volume, shaft, up, length)
 
 
@@ -141,30 +145,46 @@ def _narrowest(points: np.ndarray, axis: np.ndarray, radius: float) -> tuple[np.
     return axis * place, float(areas.min())
 
 
-def _shaft(mask: Image, head: Head, point: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The line through the largest circles that fit the shaft's sections, which the lesser trochanter cannot pull."""
+def _metaphysis(points: np.ndarray, axis: np.ndarray, across: np.ndarray, radius: float) -> np.ndarray:
+    """A point between the trochanters that the shaft's axis passes within about 3 mm, found without the shaft."""
+    along = points @ axis
+    aside = np.sqrt(np.maximum((points**2).sum(axis=1) - along**2, 0))
+    cortex = along[aside < 0.2 * radius].max(initial=2 * radius)
+    body = points[(along > 0.5 * cortex) & (along < 0.67 * cortex) & (aside < 1.6 * radius)]
+    centre = body.mean(axis=0) if len(body) else axis * cortex
+    # The shaft lies farther behind the neck than the bulk of this bone does.
+    return centre + 0.7 * across * (centre @ across)
+
+
+def _shaft(mask: Image, head: Head, anchor: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The line through the largest circles that fit the shaft's sections, which the lesser trochanter cannot pull.
+
+    Where a scan ends just below that trochanter, only `anchor` keeps the line from swinging.
+    """
     solid = mask.with_voxels(mask.voxels.astype(np.float32))
-    radius, point, length = head.radius, point + head.centre, 0.0
-    across = np.linspace(-1.4, 1.4, 35) * radius
+    radius, point, length = head.radius, anchor, 0.0
+    across, depths = np.linspace(-1.4, 1.4, 35) * radius, np.arange(1.6, 5.6, 0.125) * radius
     for _ in range(4):
         first = unit(np.cross(up, np.eye(3)[abs(up).argmin()]))
         plane = across[:, None, None] * first + across[:, None] * np.cross(up, first)
-        level = point + up * ((head.centre - point) @ up)
-        depths = np.arange(1.6, 5.6, 0.125) * radius
-        sections = np.nan_to_num(sample(solid, level + plane - depths[:, None, None, None] * up)) > 0.5
+        levels = point + np.outer((head.centre - point) @ up - depths, up)
+        sections = np.nan_to_num(sample(solid, levels[:, None, None] + plane)) > 0.5
+        sections |= enclosed(sections, 0)
         length = _whole_length(sections, depths)
-        used = (depths >= min(_SHAFT_RADII[0] * radius, length - radius)) & (
-            depths <= min(length, _SHAFT_RADII[1] * radius)
+        used = (depths <= min(length, _SHAFT_RADII[1] * radius)) & (
+            depths > min(_SHAFT_RADII[0] * radius, length - 0.5 * radius)
         )
-        if used.sum() < 3:
+        if not sections[used].any(axis=(1, 2)).all():
             break
         # A huge step between sections keeps the distances within each.
-        weights = (
-            ndimage.distance_transform_edt(np.pad(sections[used], ((0,), (1,), (1,))), (1e3, 1, 1))[:, 1:-1, 1:-1] ** 6
-        )
-        centres = np.tensordot(weights, plane, 2) / weights.sum(axis=(1, 2))[:, None] - depths[used, None] * up
-        slope, intercept = np.polyfit(depths[used], centres, 1, w=depths[used] ** 2)
-        point, up = level + intercept + slope * depths[used].mean(), -unit(slope)
+        inward = ndimage.distance_transform_edt(np.pad(sections[used], ((0,), (1,), (1,))), (1e3, 1, 1))[:, 1:-1, 1:-1]
+        centres = levels[used] + np.tensordot(inward**6, plane, 2) / (inward**6).sum(axis=(1, 2))[:, None]
+        # The lower a section, the rounder it is, and the more it counts.
+        weights = np.r_[_ANCHOR_WEIGHT, (depths[used] / radius - 1.3) ** 4]
+        centres = np.vstack([anchor, centres])
+        point = np.average(centres, axis=0, weights=weights)
+        way = np.linalg.eigh(np.cov(centres.T, aweights=weights, bias=True))[1][:, -1]
+        up = way * np.sign(way @ up)
     return point, up, length
 
 

@@ -1,15 +1,17 @@
 """What the hip commands' columns mean."""
 
+from dataclasses import replace
+
 from bonerisk.report.blocks import Column
 
-_PARTS = {
+PARTS = {
     "neck": ("Neck", "a 15 mm slab across the neck at its narrowest"),
     "total": ("Total hip", "neck, trochanter and intertrochanter together"),
     "trochanter": ("Trochanter", "the bone lateral to the neck and above its axis"),
     "intertrochanter": ("Intertrochanter", "the bone below that, to the base of the lesser trochanter"),
     "head": ("Head", "the bone medial to the neck"),
 }
-_FIGURES = (
+FIGURES = (
     ("mean_hu", "mean", "HU", "Mean CT value of {}."),
     ("vbmd_mg_cm3", "vBMD", "mg/cm³", "Mean mineral density, cortical and trabecular."),
     ("abmd_g_cm2", "aBMD", "g/cm²", "Mineral per projected area. It is not on any DXA scanner's scale."),
@@ -21,8 +23,8 @@ _HEADLINES = ("neck_mean_hu", "neck_vbmd_mg_cm3", "neck_abmd_g_cm2", "total_abmd
 MEASURE_COLUMNS = (
     *(
         Column(f"{part}_{name}", f"{title} {label}", unit, meaning.format(where), f"{part}_{name}" in _HEADLINES)
-        for part, (title, where) in _PARTS.items()
-        for name, label, unit, meaning in _FIGURES
+        for part, (title, where) in PARTS.items()
+        for name, label, unit, meaning in FIGURES
     ),
     Column("neck_t_score", "Neck T-score", "", "From aBMD through your conversion, against NHANES III women.", True),
     Column("total_t_score", "Total hip T-score", "", "Likewise."),
@@ -47,6 +49,8 @@ ALIGN_COLUMNS = (
     Column("mirrored", "Mirrored", "", "1 if the two femurs are of unlike sides."),
 )
 
+QUALITY_COLUMNS = ALIGN_COLUMNS[1:3]
+
 INDEX_COLUMNS = (
     Column("neck_z", "Neck Z-score", "", "Neck density in SDs from the library's controls."),
     Column("delta_sad", "ΔSAD", "", "Mean SAD to the cases less that to the controls. Below 0 is like the cases."),
@@ -58,3 +62,8 @@ INDEX_COLUMNS = (
         for group in ("controls", "cases")
     ),
 )
+
+
+def plainly(*columns: Column) -> list[Column]:
+    """The columns without their tiles, for a report that leads with something else."""
+    return [replace(column, headline=False) for column in columns]

@@ -66,4 +66,6 @@ def _tree(inputs: np.ndarray, is_case: np.ndarray) -> Tree:
     classifier = DecisionTreeClassifier(min_samples_split=20, min_samples_leaf=7, ccp_alpha=0.005, random_state=0)
     tree = classifier.fit(inputs[:, _TREE_INPUTS], is_case).tree_
     children = np.array([tree.children_left, tree.children_right])
-    return Tree(children, _TREE_INPUTS[tree.feature.clip(0)], tree.threshold.copy(), tree.value[:, 0, 1].copy())
+    # Without a split, the share of cases would only tell which class the held-out fold took more of.
+    shares = tree.value[:, 0, 1].copy() if tree.node_count > 1 else np.array([0.5])
+    return Tree(children, _TREE_INPUTS[tree.feature.clip(0)], tree.threshold.copy(), shares)

@@ -12,6 +12,7 @@ from bonerisk.hip.femur import Femur, FemurError, find_femurs
 from bonerisk.hip.inputs import FILES, File, Files, measure_scan, only, read_femur_mask
 from bonerisk.hip.registration import Alignment, anatomical_start, assess, register
 from bonerisk.hip.settings import AlignSettings, HipSettings, RegistrationSettings
+from bonerisk.image import Image
 from bonerisk.io import gather_cohort, read_image
 from bonerisk.io.settings import ReadSettings
 from bonerisk.io.transforms import read_transform
@@ -22,8 +23,10 @@ from bonerisk.study.run import Results, Run
 from bonerisk.study.settings import StudySettings
 
 
-def gather(images: Sequence[File] | None, table: File | None, files: Files | None, **more: object) -> Cohort:
-    return gather_cohort(images, table, shared_files=dict.fromkeys(FILES) | dict(files or {}), **more)  # type: ignore[arg-type]
+def gather(
+    images: Sequence[File] | None, table: File | None, files: Files | None, classes: Sequence[str] | None = None
+) -> Cohort:
+    return gather_cohort(images, table, shared_files=dict.fromkeys(FILES) | dict(files or {}), classes=classes)
 
 
 def measure_images(
@@ -67,17 +70,17 @@ def align_images(
     study: StudySettings | None = None,
     progress: Progress = silent,
 ) -> Results:
-    """Register one scan's femur to another's. A scan without a usable femur is a failed registration."""
+    """Register one scan's femur to another's, or to a model's reference.
+
+    A scan without a usable femur is a failed registration.
+    """
     settings, reading = settings or AlignSettings(), reading or ReadSettings()
     files = {"mask": mask, "start": start, "reference": reference, "reference_mask": reference_mask}
     cohort = gather_cohort([image], shared_files=files)
     (scan,) = cohort.scans
     with Run("hip align", cohort.sources, [settings, reading], study, progress) as run:
         progress(0.1, "Finding the reference's femur")
-        try:
-            fixed = _femur(reference, reference_mask, settings.reference_side, settings.reference_segment, reading)
-        except FemurError as error:
-            raise InputError(f"In the reference: {error}") from None
+        fixed, grid = _reference(reference, reference_mask, settings, reading)
         try:
             progress(0.4, "Finding the scan's femur")
             moving = only(_femur(image, mask, settings.side, reading.segment, reading), "--side")
@@ -85,7 +88,7 @@ def align_images(
             row = {"subject": scan.subject, "side": settings.side, "passed": False, "error": str(error)}
             return run.finish("Hip alignment", [row], [], columns=ALIGN_COLUMNS, failures=[(scan.subject, str(error))])
         progress(0.7, "Registering")
-        return _finish_alignment(run, scan, moving, only(fixed, "--reference-side"), settings)
+        return _finish_alignment(run, scan, moving, fixed, grid, settings)
 
 
 def align_femur(femur: Femur, reference: Femur, start: Path | None, settings: RegistrationSettings) -> Alignment:
@@ -94,12 +97,29 @@ def align_femur(femur: Femur, reference: Femur, start: Path | None, settings: Re
     return register(femur, reference, matrix, settings.seed) if settings.refine else assess(femur, reference, matrix)
 
 
+def _reference(path: File, mask: File | None, settings: AlignSettings, reading: ReadSettings) -> tuple[Femur, Image]:
+    """The reference femur, and the grid on which to show the result."""
+    if Path(path).suffix.casefold() == ".bonerisk":
+        from bonerisk.hip.scoring import open_model
+
+        reference = open_model(Path(path)).extras["library"].reference
+        return reference.femur, reference.grid
+    try:
+        femurs = _femur(path, mask, settings.reference_side, settings.reference_segment, reading)
+    except FemurError as error:
+        raise InputError(f"In the reference: {str(error).replace('--side', '--reference-side')}") from None
+    femur = only(femurs, "--reference-side")
+    return femur, femur.image
+
+
 def _femur(image: File, mask: File | None, side: str | None, segment: str | None, reading: ReadSettings) -> list[Femur]:
     scan = read_image(image, reading)
     return find_femurs(scan, side, read_femur_mask(mask, scan, segment) if mask else None)
 
 
-def _finish_alignment(run: Run, scan: Scan, femur: Femur, reference: Femur, settings: AlignSettings) -> Results:
+def _finish_alignment(
+    run: Run, scan: Scan, femur: Femur, reference: Femur, grid: Image, settings: AlignSettings
+) -> Results:
     alignment = align_femur(femur, reference, scan.files.get("start"), settings)
     error = "" if alignment.passed else outputs.failure(alignment)
     row = {"side": femur.side, "reference_side": reference.side, **outputs.alignment_row(alignment), "error": error}
@@ -113,7 +133,7 @@ def _finish_alignment(run: Run, scan: Scan, femur: Femur, reference: Femur, sett
         scan_sections(shown, ALIGN_COLUMNS),
         columns=ALIGN_COLUMNS,
         summary={"passed": alignment.passed, "matrix": alignment.matrix, "notes": notes},
-        files=outputs.alignment_files(femur, reference, alignment.matrix, reference.image),
+        files=outputs.alignment_files(femur, reference, alignment.matrix, grid),
         failures=[(scan.subject, error)] * (not alignment.passed),
         subtitle=scan.subject,
     )

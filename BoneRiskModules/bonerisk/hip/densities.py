@@ -111,7 +111,7 @@ def _measure_femur(scan: Image, femur: Femur, scale: DensityScale | None, settin
     if not is_whole:
         notes.append(f"The {femur.side} femur ends within the lesser trochanter, so it has no total-hip values.")
     elif anatomy.length < 3.5 * anatomy.radius:
-        notes.append(f"Little of the {femur.side} shaft is there, so its neck-shaft angle may read 5° to 10° high.")
+        notes.append(f"Little of the {femur.side} shaft is there, so its neck-shaft angle may be 10° off.")
     row: dict[str, Any] = {"side": femur.side}
     for part, labels in PARTS.items():
         figures = _part_figures(stored, density if scale else None, regions, projection, labels)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from scipy import ndimage
@@ -39,6 +40,8 @@ class Femur:
         The value of the soft tissue around it.
     given
         The user's own segment of this femur, on the scan's grid, if there was one.
+    doubt
+        Why the anatomy alone did not settle its side, if it did not.
     """
 
     side: str
@@ -47,7 +50,13 @@ class Femur:
     mask: Image
     muscle: float
     given: Image | None = None
-    notes: tuple[str, ...] = ()
+    doubt: str = ""
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know."""
+        return (*[f"{self.doubt} It was taken as {self.side}, as you said."] * bool(self.doubt), *self.remarks)
 
     @property
     def solid(self) -> Image:
@@ -94,7 +103,7 @@ def find_femurs(scan: Image, side: str | None = None, mask: np.ndarray | None = 
     screening.require_ct(scan)
     found: dict[str, Femur] = {}
     problems: list[str] = []
-    for result in _search(scan, side, mask):
+    for result in _search(scan, mask):
         if isinstance(result, str):
             problems.append(result)
         elif result.side in found:
@@ -103,19 +112,29 @@ def find_femurs(scan: Image, side: str | None = None, mask: np.ndarray | None = 
             found[result.side] = result
         if side in found or len(found) == len(SIDES):
             break
-    problems = list(dict.fromkeys(problems))
     if side in found:
         return [found[side]]
-    if found and side is None:
-        skipped = tuple(f"Only the {next(iter(found))} femur was measured. {problem}" for problem in problems)
-        return [replace(found[s], notes=found[s].notes + skipped * (len(found) == 1)) for s in SIDES if s in found]
-    if found and not problems:
-        holder = "scan" if mask is None else "mask"
-        raise FemurError(f"The side is wrong: the {holder} holds a {next(iter(found))} femur, and no {side} one.")
-    raise FemurError(" ".join(problems) or screening.why_no_femur(scan, mask is not None))
+    if not found:
+        raise FemurError(" ".join(dict.fromkeys(problems)) or screening.why_no_femur(scan, mask is not None))
+    return _without_stated_side([found[name] for name in SIDES if name in found], side, list(dict.fromkeys(problems)))
 
 
-def _search(scan: Image, side: str | None, mask: np.ndarray | None) -> Iterator[Femur | str]:
+def _without_stated_side(femurs: list[Femur], side: str | None, problems: list[str]) -> list[Femur]:
+    """Settle a search in which the user named no side, or not that of the one femur that was found."""
+    first = femurs[0]
+    if doubts := [femur.doubt for femur in femurs if femur.doubt]:
+        if side is None or problems:
+            raise FemurError(" ".join([doubts[0], *problems, "Give the side with --side." * (side is None)]).strip())
+        return [replace(first, side=side)]
+    if side is not None:
+        causes = " ".join(problems) or "The side is wrong, or it is broken or cut off."
+        raise FemurError(f"A {first.side} femur was found, and no {side} one to measure. {causes}")
+    if len(femurs) == 1 and problems:
+        return [replace(first, remarks=tuple(f"Only the {first.side} femur was measured. {text}" for text in problems))]
+    return femurs
+
+
+def _search(scan: Image, mask: np.ndarray | None) -> Iterator[Femur | str]:
     """Yield each hip's femur, or what is wrong with it."""
     given = None
     if mask is not None:
@@ -124,28 +143,30 @@ def _search(scan: Image, side: str | None, mask: np.ndarray | None) -> Iterator[
         given = scan.with_voxels(mask.astype(bool, copy=False)).crop(bounding_box(mask, 8 / scan.step))
     # A mask is searched as if it were a scan of even bone.
     guide = scan if given is None else given.with_voxels(given.voxels * np.int16(300))
-    settled: list[tuple[Head, Femur | str]] = []
-    tries = 0
-    for head in find_heads(guide):
-        if any(_is_part_of(head, *hip) for hip in settled):
-            continue
-        if (tries := tries + 1) > _MOST_TRIES:
-            return
-        if result := _examine(scan, head, side, given):
-            settled.append((head, result))
-            yield result
+    femurs: list[Femur] = []
+    problems: list[tuple[Head, str]] = []
+    heads = (head for head in find_heads(guide) if not any(_is_part_of(head, femur) for femur in femurs))
+    for head in islice(heads, _MOST_TRIES):
+        result = _examine(scan, head, given)
+        if isinstance(result, Femur):
+            femurs.append(result)
+            yield screening.femur_problem(scan, result.mask, result.anatomy, result.side) or result
+        elif result:
+            problems.append((head, result))
+    # A sphere with a problem may turn out to be a mere part of a hip that has none.
+    yield from (problem for head, problem in problems if not any(_is_part_of(head, femur) for femur in femurs))
 
 
-def _is_part_of(sphere: Head, head: Head, femur: Femur | str) -> bool:
-    """Whether a sphere belongs to a hip that has been dealt with: it lies near that head, or in that shaft."""
-    if np.linalg.norm(sphere.centre - head.centre) < _SAME_HIP_RADII * head.radius:
-        return True
-    if isinstance(femur, str):
-        return False
-    return bool(np.linalg.norm(np.cross(sphere.centre - femur.anatomy.shaft, femur.anatomy.up)) < 2 * head.radius)
+def _is_part_of(sphere: Head, femur: Femur) -> bool:
+    """Whether a sphere lies near a femur's head, or in its shaft."""
+    anatomy = femur.anatomy
+    aside = np.linalg.norm(np.cross(sphere.centre - anatomy.shaft, anatomy.up))
+    return bool(
+        np.linalg.norm(sphere.centre - anatomy.head) < _SAME_HIP_RADII * anatomy.radius or aside < 2 * anatomy.radius
+    )
 
 
-def _examine(scan: Image, head: Head, side: str | None, given: Image | None) -> Femur | str | None:
+def _examine(scan: Image, head: Head, given: Image | None) -> Femur | str | None:
     image = surroundings(scan, head)
     levels = levels_around(image, head)
     if problem := screening.head_problem(scan, head, levels, given is not None):
@@ -157,15 +178,15 @@ def _examine(scan: Image, head: Head, side: str | None, given: Image | None) -> 
     mask, anatomy = shape
     box = bounding_box(mask.voxels, 7)
     mask = mask.crop(box)
-    femur = Femur("", anatomy, resample(image, mask, order=0), mask, levels.muscle, own)
-    sided = _with_side(femur, side)
-    return sided and (screening.femur_problem(scan, mask, anatomy, sided.side) or sided)
+    return _with_side(Femur("", anatomy, resample(image, mask, order=0), mask, levels.muscle, own))
 
 
 def _automatic(image: Image, head: Head, levels: Levels) -> tuple[Image, Anatomy] | None:
     for mask in segment_femur(image, head, levels):
         anatomy = find_anatomy(mask, head)
-        if anatomy and screening.looks_like_femur(mask, anatomy):
+        if not (anatomy and screening.looks_like_femur(mask, anatomy)):
+            continue
+        if head.coverage > screening.SURE_HEAD or screening.is_smooth(mask, anatomy):
             return mask, anatomy
     return None
 
@@ -204,7 +225,7 @@ def _end_of(own: np.ndarray, ours: np.ndarray, depth: np.ndarray, radius: float)
     return float(edges[max(short[0] - 1, 0)]) if short.size else np.inf
 
 
-def _with_side(femur: Femur, stated: str | None) -> Femur | None:
+def _with_side(femur: Femur) -> Femur | None:
     """Derive the side twice: from the way the neck points in the scan's frame, and from the bone's own twist.
 
     A bone that shows neither is no femur, unless the user has outlined it.
@@ -225,6 +246,5 @@ def _with_side(femur: Femur, stated: str | None) -> Femur | None:
         if derived
         else "Neither the femur's pose nor its shape shows its side."
     )
-    if stated is None:
-        raise FemurError(f"{doubt} Give the side with --side.")
-    return replace(femur, side=stated, notes=(f"{doubt} It was taken as {stated}, as you said.",))
+    # Of two femurs in a scan that was recorded the wrong way round, the shape tells which is meant.
+    return replace(femur, side=by_shape or SIDES[0], doubt=doubt)

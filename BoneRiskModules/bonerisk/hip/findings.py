@@ -33,9 +33,9 @@ def map_files(maps: GroupMaps, reference: Reference) -> dict[str, Content]:
         **outputs.femur_files("reference", reference.femur, np.eye(4), reference.femur, reference.grid),
         "mean_controls.nrrd": maps.controls,
         "mean_cases.nrrd": maps.cases,
-        "difference.nrrd": maps.difference,
+        "difference.nrrd": outputs.cleared(maps.difference),
         "baseline.nrrd": maps.baseline,
-        "t.nrrd": maps.t,
+        "t.nrrd": outputs.cleared(maps.t),
         "significant.seg.nrrd": Segmentation(significant, (Segment(1, "Significant", (0.84, 0.15, 0.16)),)),
     }
 

@@ -11,7 +11,7 @@ from bonerisk.hip.sampling import around, cubic, sample, smoothed, unit
 from bonerisk.image import Image
 
 # Adults' heads measure 36 to 60 mm across. The range leaves room on both sides.
-RADIUS_RANGE_MM = (15.0, 34.0)
+RADIUS_RANGE_MM = (13.0, 34.0)
 # Muscle stays under the first value, in HU and in mg/cm³ alike. Past the second, denser bone is no stronger evidence.
 _BONE_RANGE = (60.0, 400.0)
 _SEARCH_STEP_MM = 3.0
@@ -56,7 +56,8 @@ def find_heads(image: Image) -> list[Head]:
             head = _fit_sphere(nearby, head.centre)
         if head:
             heads.append(head)
-    return sorted(heads, key=lambda head: -head.coverage)
+    # A small sphere fits a trochanter or a shaft by chance more easily than a large one.
+    return sorted(heads, key=lambda head: -head.coverage * min(head.radius, 22) ** 0.5)
 
 
 def _voted_centres(coarse: Image) -> Iterator[np.ndarray]:

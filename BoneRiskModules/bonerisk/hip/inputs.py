@@ -10,36 +10,31 @@ import numpy as np
 from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.hip.densities import Hip, measure
-from bonerisk.hip.settings import HipSettings
+from bonerisk.hip.settings import HipSettings, femur_names
 from bonerisk.image import Image
 from bonerisk.io import read_image, read_labels, read_mask
 from bonerisk.io.settings import ReadSettings
 
 # The optional files of a scan, as cohort columns and as options.
 FILES = ("mask", "phantom", "tissues", "start")
+# The settings that a row can give for itself.
+OWN_SETTINGS = ("side", "slope", "intercept", "material")
 File = Path | str
 Files = Mapping[str, File | None]
 
 
 def read_femur_mask(path: File, like: Image, segment: str | None) -> np.ndarray:
-    """The chosen segment; or else those named as femurs; or else all of one or two, whose anatomy tells the sides."""
+    """The chosen segment, or else those that may be femurs. Their anatomy tells their sides."""
     if segment is None:
         found = read_labels(path, like)
-        femurs = [
-            part.label for part in found.segments if any(word in part.name.casefold() for word in ("femur", "femoral"))
-        ]
-        if femurs:
-            return np.isin(found.labels.voxels, femurs)
-        if len(found.segments) <= 2:
-            return found.labels.voxels != 0
+        if names := femur_names([part.name for part in found.segments]):
+            return np.isin(found.labels.voxels, [part.label for part in found.segments if part.name in names])
     return read_mask(path, like, segment)
 
 
 def measure_scan(scan: Scan, settings: HipSettings, reading: ReadSettings) -> tuple[Image, list[Hip]]:
     """Read and measure one row. Its own side and calibration line, if it has them, replace the settings'."""
-    own: dict[str, Any] = {
-        name: scan.fields[name] for name in ("side", "slope", "intercept", "material") if scan.fields.get(name)
-    }
+    own: dict[str, Any] = {name: scan.fields[name] for name in OWN_SETTINGS if scan.fields.get(name)}
     settings = replace(settings, **own)
     image, files = read_image(scan.files["image"], reading), scan.files
     hips = measure(

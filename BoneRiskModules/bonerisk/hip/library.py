@@ -89,14 +89,21 @@ class Reference:
 class Library:
     """Registered scans, a row of packed `values` each. These are patients' voxels.
 
-    `person` numbers whose they are. `kvp` is the tube voltage that all of a library in HU share, if known.
+    `person` numbers whose they are, and `reference_row` is the reference's own. It never counts for
+    another scan, since it alone fills the region exactly. `kvp` is the tube voltage that all
+    of a library in HU share, if known.
     """
 
     reference: Reference
     values: np.ndarray
     person: np.ndarray
+    reference_row: int
     unit: Unit
     kvp: float | None
+
+    def excluded(self, person: np.ndarray) -> np.ndarray:
+        """The rows that must not count for a scan of these people."""
+        return np.isin(self.person, person) | (np.arange(len(self.person)) == self.reference_row)
 
     def require_comparable(self, hip: Hip) -> None:
         if self.unit not in (hip.unit, hip.stored.unit):

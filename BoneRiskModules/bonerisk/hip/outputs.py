@@ -9,13 +9,14 @@ import numpy as np
 from bonerisk.grid import resample
 from bonerisk.hip import pictures
 from bonerisk.hip.anatomy import REGIONS
+from bonerisk.hip.columns import FIGURES, PARTS
 from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import SIDES, Femur
 from bonerisk.hip.registration import Alignment, lower_end
 from bonerisk.hip.sampling import moved, offsets
 from bonerisk.image import Image, Segment, Segmentation
 from bonerisk.io.transforms import transform_text
-from bonerisk.report.blocks import Gallery, Section, Text
+from bonerisk.report.blocks import Column, Gallery, Section, Table, Text
 from bonerisk.study.outcome import Content
 
 _FEMUR_COLOR = (0.95, 0.91, 0.82)
@@ -24,6 +25,11 @@ _FEMUR_COLOR = (0.95, 0.91, 0.82)
 def named(stem: str, ending: str, hip: Hip, hips: Sequence[Hip]) -> str:
     """A file name, which carries the side where a scan gave two femurs."""
     return f"{stem}_{hip.femur.side}{ending}" if len(hips) > 1 else stem + ending
+
+
+def cleared(signed: Image) -> Image:
+    """A map for which 0 is a value, with NaN instead where it has none."""
+    return replace(signed, voxels=np.where(signed.voxels == 0, np.float32(np.nan), signed.voxels))
 
 
 def measure_files(image: Image, hips: Sequence[Hip]) -> dict[str, Content]:
@@ -66,7 +72,11 @@ def measure_sections(hips: Sequence[Hip]) -> list[Section]:
     sections = [
         Section(
             f"{hip.femur.side.capitalize()} femur",
-            [key, Gallery([*pictures.region_pictures(hip), pictures.projection_picture(hip)], 210)],
+            [
+                key,
+                Gallery([*pictures.region_pictures(hip), pictures.projection_picture(hip)], 210),
+                _density_table(hip),
+            ],
         )
         for hip in hips
     ]
@@ -78,6 +88,14 @@ def measure_sections(hips: Sequence[Hip]) -> list[Section]:
         line = Text(f"By {scale.method}: mg {scale.material}/cm³ = {terms}, for a voxel value v.{energy}")
         sections.append(Section("Calibration", [line, Gallery(pictures.calibration_pictures(scale), 320)]))
     return sections
+
+
+def _density_table(hip: Hip) -> Table:
+    rows = [
+        {"part": title} | {name: hip.row[key] for name, *_ in FIGURES if (key := f"{part}_{name}") in hip.row}
+        for part, (title, _) in PARTS.items()
+    ]
+    return Table(rows, [Column("part", "Region"), *(Column(name, label, unit) for name, label, unit, _ in FIGURES)])
 
 
 def alignment_row(alignment: Alignment) -> dict[str, Any]:
@@ -96,22 +114,25 @@ def failure(alignment: Alignment) -> str:
 
 def femur_files(stem: str, femur: Femur, matrix: np.ndarray, reference: Femur, grid: Image) -> dict[str, Content]:
     """A femur's surroundings and mask on a grid in the reference, which `matrix` takes to the femur."""
-    back = np.linalg.inv(matrix)
-    image, solid = (resample(moved(part, back), grid) for part in (femur.image, femur.solid))
-    inside = (solid.voxels > 0.5) & (
-        -offsets(grid, reference.anatomy.head, reference.anatomy.up) < lower_end(reference)
-    )
-    segment = Segment(1, "Femur", pictures.OUTLINE)
-    return {
-        f"{stem}.nrrd": replace(image, acquisition={}),
-        f"{stem}.seg.nrrd": Segmentation(grid.with_voxels(inside.astype(np.uint8)), (segment,)),
-    }
+    image = resample(moved(femur.image, np.linalg.inv(matrix)), grid)
+    mask = Segmentation(_compared(femur, reference, matrix, grid), (Segment(1, "Femur", pictures.OUTLINE),))
+    return {f"{stem}.nrrd": replace(image, acquisition={}), f"{stem}.seg.nrrd": mask}
+
+
+def _compared(femur: Femur, reference: Femur, matrix: np.ndarray, grid: Image) -> Image:
+    """A femur's mask on a grid in the reference, as far down as femurs are compared."""
+    inside = resample(moved(femur.solid, np.linalg.inv(matrix)), grid).voxels > 0.5
+    inside &= -offsets(grid, reference.anatomy.head, reference.anatomy.up) < lower_end(reference)
+    return grid.with_voxels(inside.astype(np.uint8))
 
 
 def alignment_files(
     femur: Femur, reference: Femur, matrix: np.ndarray, grid: Image, ending: str = ""
 ) -> dict[str, Content]:
+    """The transform, the scan in the reference's space, the reference, and its outline in the scan's space."""
+    outline = resample(moved(_compared(reference, reference, np.eye(4), grid), matrix), femur.mask, order=0)
     return {
+        f"overlay{ending}.seg.nrrd": Segmentation(outline, (Segment(1, "Reference femur", pictures.OUTLINE),)),
         f"transform{ending}.tfm": transform_text(matrix),
         **femur_files(f"aligned{ending}", femur, matrix, reference, grid),
         **femur_files("reference", reference, np.eye(4), reference, grid),

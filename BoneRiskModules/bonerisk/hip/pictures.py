@@ -17,7 +17,7 @@ from bonerisk.report.blocks import Picture
 from bonerisk.report.charts import chart
 from bonerisk.report.pictures import slice_picture
 
-OUTLINE = (0.94, 0.54, 0.14)
+OUTLINE = (1.0, 0.55, 0.0)
 _WINDOW = (-150, 900)
 _PIXEL_MM = 0.4
 VIEWS = ("In the plane of neck and shaft", "Along the neck, from above", "Across the neck")
@@ -41,7 +41,7 @@ def planes(femur: Femur) -> list[np.ndarray]:
     ]
 
 
-def region_pictures(hip: Hip, count: int = 3, size: int = 420) -> list[Picture]:
+def region_pictures(hip: Hip, count: int = 3, size: int = 300) -> list[Picture]:
     """Sections with the femur outlined and its regions tinted."""
     pictures = []
     for points, caption in zip(planes(hip.femur)[:count], VIEWS, strict=False):
@@ -59,11 +59,13 @@ def projection_picture(hip: Hip) -> Picture:
     outlines = [(labels == region.label, region.color) for region in REGIONS[1:]]
     caption = "Simulated DXA" if hip.scale else "Projection, uncalibrated"
     window = (0.0, float(np.nanpercentile(areal, 99)))
-    return slice_picture(np.nan_to_num(areal), caption, step=(PIXEL_MM,) * 2, window=window, outlines=outlines)
+    return slice_picture(
+        np.nan_to_num(areal), caption, step=(PIXEL_MM,) * 2, window=window, outlines=outlines, size=300
+    )
 
 
 def overlay_pictures(
-    femur: Femur, reference: Femur, matrix: np.ndarray, count: int = 3, size: int = 420
+    femur: Femur, reference: Femur, matrix: np.ndarray, count: int = 3, size: int = 300
 ) -> list[Picture]:
     """The registered scan under the reference's outline."""
     return [

@@ -70,6 +70,17 @@ def distances(image: Image, point: np.ndarray) -> np.ndarray:
     return np.sqrt((z[:, None, None] + y[:, None]) + x)
 
 
+def enclosed(mask: np.ndarray, axis: int) -> np.ndarray:
+    """What the mask surrounds within each plane across `axis`."""
+    in_plane = ndimage.generate_binary_structure(3, 1)
+    np.moveaxis(in_plane, axis, 0)[[0, 2]] = False
+    gaps, count = ndimage.label(~mask, in_plane)
+    is_open = np.zeros(count + 1, bool)
+    planes = np.moveaxis(gaps, axis, 0)
+    is_open[planes[:, [0, -1]]] = is_open[planes[:, :, [0, -1]]] = True
+    return ~is_open[gaps]
+
+
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 

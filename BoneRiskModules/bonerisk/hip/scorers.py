@@ -26,15 +26,15 @@ def traits_of(row: Mapping[str, Any], unit: str) -> list[float]:
 def feature_rows(
     traits: Sequence[Sequence[float]] | np.ndarray,
     measures: np.ndarray,
-    own: np.ndarray,
+    excluded: np.ndarray,
     places: np.ndarray | None = None,
 ) -> np.ndarray:
     """Features from `measures`, indexed (scan, measure, library scan).
 
-    `own` marks, for each scan, the library scans of the same person, which never count for it.
+    `excluded` marks, for each scan, the library scans that do not count for it, such as the same person's.
     `places` says where training scans are in the library.
     """
-    measures = np.where(own[:, None], np.nan, measures).reshape(len(measures), -1)
+    measures = np.where(excluded[:, None], np.nan, measures).reshape(len(measures), -1)
     return np.column_stack([np.full(len(measures), -1) if places is None else places, traits, measures])
 
 

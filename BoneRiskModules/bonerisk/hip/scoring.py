@@ -12,7 +12,7 @@ from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.grid import resample
 from bonerisk.hip import outputs, pictures
-from bonerisk.hip.columns import ALIGN_COLUMNS, INDEX_COLUMNS, MEASURE_COLUMNS
+from bonerisk.hip.columns import ALIGN_COLUMNS, INDEX_COLUMNS, MEASURE_COLUMNS, QUALITY_COLUMNS, plainly
 from bonerisk.hip.commands import align_femur, gather
 from bonerisk.hip.densities import Hip
 from bonerisk.hip.inputs import File, Files, measure_scan, only
@@ -62,7 +62,7 @@ def score_images(
 ) -> Results:
     """Score each scan's femurs. `files` may name a `mask`, a `phantom`, `tissues` and a `start` for all."""
     settings, reading, path = settings or HipScoreSettings(), reading or ReadSettings(), Path(model).resolve()
-    trained = _model(path)
+    trained = open_model(path)
     table = gather(images, cohort, files, classes=settings.classes)
     covariate_values(trained, table.scans, settings)
     with Run("hip score", [*table.sources, path], [settings, reading], study, progress) as run:
@@ -79,15 +79,15 @@ def score_images(
             {**scored, **row, "notes": " ".join(item.notes)}
             for scored, (item, row) in zip(scoring.rows, hips, strict=True)
         ]
-        alone, quality = len(finished) == 1, [c for c in ALIGN_COLUMNS if c.name in ("dice", "correlation")]
+        alone = len(finished) == 1
         return finish_scoring(
             run,
             "Hip similarity score",
             replace(scoring, rows=rows),
-            sections=done[0].sections if alone else contact_sheet(done, quality),
+            sections=done[0].sections if alone else contact_sheet(done, QUALITY_COLUMNS),
             notes=done[0].notes if alone else [note.text for note in note_blocks(done)],
             summary=done[0].details if alone else None,
-            columns=[*INDEX_COLUMNS, *MEASURE_COLUMNS, *(replace(c, headline=False) for c in ALIGN_COLUMNS)],
+            columns=[*INDEX_COLUMNS, *MEASURE_COLUMNS[:3], *plainly(*MEASURE_COLUMNS[3:], *ALIGN_COLUMNS)],
             failures=failures_of(finished),
         )
 
@@ -102,18 +102,18 @@ def compare_with_library(hip: Hip, alignment: Alignment, model: Model) -> Likene
     values = library.reference.take(hip, alignment.matrix, library.unit)
     measures = compare(values[None], library.values, library.unit).values
     # A scan is never in its own library, and nor are that person's others.
-    own = np.isin(library.person, library.person[measures[0, 0] < _SAME_SCAN * np.median(measures[0, 0])])
-    features = feature_rows([traits_of(hip.row, library.unit)], measures, own[None])
+    excluded = library.excluded(library.person[measures[0, 0] < _SAME_SCAN * np.median(measures[0, 0])])
+    features = feature_rows([traits_of(hip.row, library.unit)], measures, excluded[None])
 
     indices = dict(zip(["neck_z", *(f"delta_{name}" for name in MEASURES)], scorer.inputs(features)[0], strict=True))
     for group, means in zip(("controls", "cases"), scorer.class_means(features)[:, 0], strict=True):
         indices |= {f"{name}_{group}": mean for name, mean in zip(MEASURES, means, strict=True)}
-    weights = np.zeros(len(own))
+    weights = np.zeros(len(excluded))
     weights[scorer.members_] = np.where(scorer.is_case_, -1, 1) * scorer.weights_
-    return Likeness(hip, alignment, features[0], indices, resemblance(library, values, weights * ~own))
+    return Likeness(hip, alignment, features[0], indices, resemblance(library, values, weights * ~excluded))
 
 
-def _model(path: Path) -> Model:
+def open_model(path: Path) -> Model:
     return _opened(path, path.stat().st_mtime_ns if path.exists() else 0)
 
 
@@ -126,7 +126,7 @@ def _opened(path: Path, _changed: int) -> Model:
 def _score(scan: Scan, progress: Progress, model: Path, settings: HipScoreSettings, reading: ReadSettings) -> Outcome:
     progress(0.1, "Finding the femurs")
     image, hips = measure_scan(scan, settings, reading)
-    trained, start = _model(model), scan.files.get("start")
+    trained, start = open_model(model), scan.files.get("start")
     library = trained.extras["library"]
     reference, notes = library.reference.femur, outputs.measure_notes(image, hips)
     progress(0.5, "Registering and comparing")
@@ -146,7 +146,9 @@ def _score(scan: Scan, progress: Progress, model: Path, settings: HipScoreSettin
         hip, matrix = likeness.hip, likeness.alignment.matrix
         ending = outputs.named("", "", hip, hips)
         files |= outputs.alignment_files(hip.femur, reference, matrix, library.reference.grid, ending)
-        files[f"resemblance{ending}.nrrd"] = resample(moved(likeness.resemblance, matrix), hip.femur.mask)
+        files[f"resemblance{ending}.nrrd"] = outputs.cleared(
+            resample(moved(likeness.resemblance, matrix), hip.femur.mask)
+        )
     first = likenesses[0]
     return Outcome(
         [_row(likeness) for likeness in likenesses],
@@ -176,7 +178,7 @@ def _sections(likenesses: Sequence[Likeness], hips: Sequence[Hip], library: Libr
         "Red is nearer to the library's cases, blue to its controls. It shows the score's grounds, and is no test."
     )
     return [
-        Section("Where it resembles the fractured hips", [key, Gallery(maps, 340)]),
+        Section("Where it resembles the fractured hips", [key, Gallery(maps, 300)]),
         *(outputs.alignment_section(each.hip.femur, reference, each.alignment.matrix) for each in likenesses),
         *outputs.measure_sections(hips),
     ]

@@ -17,9 +17,13 @@ _CUT_MM2 = 300
 _AIR = -500
 # Hips cannot be told from their sockets on coarser scans.
 _COARSEST_MM = 6.0
-# A true head has edges on a quarter of its surface at least; chance spheres in the pelvis have fewer.
-_CLEAR_HEAD = 0.26
+# Most true heads show edges on a third of their surface, and most chance spheres on under a quarter.
+_LIKELY_HEAD, SURE_HEAD = 0.23, 0.32
+# Surface voxels over volume to the power 2/3. Real femurs reach 5.1.
+_ROUGHEST = 5.5
 _NEEDED = "The scan must hold the femur from the top of its head to the lesser trochanter."
+_CUT_OFF = f"A femur is cut off by the field of view. {_NEEDED}"
+_NO_BONE = "The femur's outline does not lie on bone: the image is noise there, or the mask is another scan's."
 _METAL = "Metal in or near {}: an implant and its streaks would dominate every measure."
 
 
@@ -44,8 +48,8 @@ def why_no_femur(scan: Image, has_mask: bool) -> str:
     if _metal_volume(scan) > _IMPLANT_MM3:
         return "No femur was found, and the scan holds metal. A hip with an implant cannot be measured."
     if has_mask:
-        return f"The mask is not shaped like a proximal femur, with a head, a neck and a shaft. {_NEEDED}"
-    if probe.min() >= 0 and (np.mean((probe > 850) & (probe < 1150)) > 0.1 or probe.max() <= 255):
+        return f"The mask is cut off, or is no proximal femur with a head, a neck and a shaft. {_NEEDED}"
+    if probe.min() >= 0 and (np.mean((probe > 850) & (probe < 1150)) > 0.1 or 0 < probe.max() <= 255):
         return "No femur was found, and the values are not HU or mg/cm³. Apply the scan's rescale slope and intercept."
     return f"No femur was found. It may be cut off by the field of view, or broken. {_NEEDED}"
 
@@ -53,12 +57,12 @@ def why_no_femur(scan: Image, has_mask: bool) -> str:
 def head_problem(scan: Image, head: Head, levels: Levels, from_mask: bool) -> str | None:
     if _metal_volume(scan.crop(around(scan, head.centre, 1.5 * head.radius))) > _METAL_MM3:
         return _METAL.format("a hip")
-    if not from_mask and head.coverage < _CLEAR_HEAD:
+    if not from_mask and head.coverage < _LIKELY_HEAD:
         return None
     if levels.noise > 20 and levels.noise > levels.contrast:
         return "The image is noise where the femur should be, or too noisy to show it."
     if from_mask and levels.contrast < 20:
-        return "The mask does not lie on bone. Check that it was drawn on this scan."
+        return _NO_BONE
     if from_mask and scan.unit in ("grey", "hu") and levels.contrast > 1000 and _is_offset(scan, head):
         return "The values are not HU: soft tissue reads about 1000. Apply the scan's rescale intercept."
     return None
@@ -66,12 +70,12 @@ def head_problem(scan: Image, head: Head, levels: Levels, from_mask: bool) -> st
 
 def why_no_neck(scan: Image, head: Head) -> str | None:
     """Why a clear head has no femur. A doubtful one was most likely no head."""
-    if head.coverage < _CLEAR_HEAD:
+    if head.coverage < _LIKELY_HEAD:
         return None
     if _metal_volume(scan.crop(around(scan, head.centre, 3 * head.radius))) > _IMPLANT_MM3:
         return _METAL.format("a hip")
     if np.isnan(sample(scan, head.centre + 2.2 * head.radius * sphere_directions(100))).any():
-        return f"A femur is cut off by the field of view. {_NEEDED}"
+        return _CUT_OFF
     return None
 
 
@@ -98,20 +102,36 @@ def looks_like_femur(mask: Image, anatomy: Anatomy) -> bool:
     )
 
 
+def is_smooth(mask: Image, anatomy: Anatomy) -> bool:
+    """Whether a bone has as little surface as a femur. Vertebrae can have a femur's proportions, but have far more."""
+    surface, solid = (
+        np.count_nonzero(anatomy.depth(mask.points(np.argwhere(voxels))) < anatomy.base)
+        for voxels in (mask.voxels & ~ndimage.binary_erosion(mask.voxels), mask.voxels)
+    )
+    return bool(surface < _ROUGHEST * solid ** (2 / 3))
+
+
 def femur_problem(scan: Image, mask: Image, anatomy: Anatomy, side: str) -> str | None:
-    padded = np.pad(mask.voxels, 1)
-    skin = mask.points(np.argwhere(ndimage.binary_dilation(padded) & ~padded) - 1)
-    part = scan.crop(around(scan, skin, 3))
+    padded = np.pad(mask.voxels, 2)
+    wider = ndimage.binary_dilation(padded)
+    near, far = (mask.points(np.argwhere(ndimage.binary_dilation(inner) & ~inner) - 2) for inner in (padded, wider))
+    part = scan.crop(around(scan, far, 3))
     metal = part.points(np.argwhere(part.voxels > _metal_level(scan)))
-    wider = mask.with_voxels(ndimage.maximum_filter(mask.voxels, 5).astype(np.float32))
-    if len(metal) and np.count_nonzero(sample(wider, metal) > 0.5) * scan.voxel_volume > _METAL_MM3:
+    reach = mask.with_voxels(ndimage.maximum_filter(mask.voxels, 5).astype(np.float32))
+    if len(metal) and np.count_nonzero(sample(reach, metal) > 0.5) * scan.voxel_volume > _METAL_MM3:
         return _METAL.format(f"the {side} femur")
 
-    beyond = sample(part, skin[anatomy.depth(skin) < anatomy.base - 0.8 * anatomy.radius])
+    # The shaft has to end somewhere, so only the surface above it counts.
+    near, far = (sample(part, skin[anatomy.depth(skin) < anatomy.base - 0.9 * anatomy.radius]) for skin in (near, far))
+    if np.nanmean(sample(part, mask.points(np.argwhere(mask.voxels)[::20]))) - np.nanmedian(far) < 20:
+        return _NO_BONE
     # Air and zeros beside the bone are padding, unless they surround it, as they do an excised one.
-    padding = (beyond < _AIR) | (beyond == 0)
-    cut = np.isnan(beyond) | (padding & (padding.mean() < 0.3) & (np.nanmedian(beyond) > _AIR / 5))
-    if cut.sum() * mask.spacing[0] ** 2 > _CUT_MM2 or anatomy.length < anatomy.base - 0.7 * anatomy.radius:
+    blank = (far < _AIR) | (far == 0)
+    cut = np.isnan(near).sum() + (blank.sum() if blank.mean() < 0.25 else 0)
+    if anatomy.length < anatomy.base - 0.7 * anatomy.radius:
+        # Without a shaft, not even the side is sure.
+        return _CUT_OFF
+    if cut * mask.spacing[0] ** 2 > _CUT_MM2:
         return f"The {side} femur is cut off by the field of view. {_NEEDED}"
     return None
 

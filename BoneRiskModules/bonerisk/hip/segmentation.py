@@ -13,7 +13,7 @@ from skimage.segmentation import watershed
 
 from bonerisk.grid import bounding_box
 from bonerisk.hip.heads import Head
-from bonerisk.hip.sampling import around, cubic, distances, offsets, smoothed, unit
+from bonerisk.hip.sampling import around, cubic, distances, enclosed, offsets, smoothed, unit
 from bonerisk.image import Image
 
 STEP_MM = 1.5
@@ -121,7 +121,7 @@ def _grow(image: Image, markers: np.ndarray, neck: np.ndarray, head: Head, level
     solid = _trim(voxels, solid, levels.muscle) & (radial < REACH_RADII * head.radius) | ball
     # Canals that the scan's end cuts open are closed rings across the shaft.
     shaft = np.argwhere(solid & (radial > 0.8 * radial[solid].max())).mean(axis=0) - image.indices(head.centre)
-    solid |= _enclosed(solid, int(abs(shaft).argmax())) & (radial > 2.2 * head.radius)
+    solid |= enclosed(solid, int(abs(shaft).argmax())) & (radial > 2.2 * head.radius)
     solid = ndimage.uniform_filter(solid.astype(np.float32), 3, mode="nearest") > 0.48
     parts, _ = ndimage.label(solid)
     return image.with_voxels(parts == np.bincount(parts[ball]).argmax())
@@ -144,14 +144,13 @@ def _fill(voxels: np.ndarray, bone: np.ndarray, other: np.ndarray, radius: float
     A ball too large for any gap is rolled around the bone. What it cannot reach is flooded from deep
     inside and from outside, and the floods meet on the cortex, however faint a ridge that is.
     """
-    half = ndimage.maximum_filter(bone, 2)[1::2, 1::2, 1::2]
     ball = 0.6 * radius / (2 * STEP_MM)
+    # Half the resolution will do. The margin lets the ball pass where the scan ends close to the bone.
+    margin = int(ball) + 1
+    half = np.pad(ndimage.maximum_filter(bone, 2)[1::2, 1::2, 1::2], margin)
     rooms, _ = ndimage.label(ndimage.distance_transform_edt(~half) > ball)
-    is_open = np.zeros(rooms.max() + 1, bool)
-    is_open[rooms[np.ix_(*[[0, -1]] * 3)]] = True
-    is_open[0] = False
-    depth = ndimage.distance_transform_edt(~is_open[rooms]) - ball
-    depth = depth[np.ix_(*(np.minimum(np.arange(n) // 2, n // 2 - 1) for n in bone.shape))] * 2 * STEP_MM
+    depth = (ndimage.distance_transform_edt(rooms != rooms[0, 0, 0]) - ball) * 2 * STEP_MM
+    depth = depth[np.ix_(*(margin + np.arange(n) // 2 for n in bone.shape))]
 
     markers = np.zeros(bone.shape, np.int32)
     markers[((depth < 0) & ~bone) | other] = _OTHER
@@ -170,14 +169,3 @@ def _trim(voxels: np.ndarray, solid: np.ndarray, muscle: float) -> np.ndarray:
     for _ in range(2):
         kept &= ndimage.binary_erosion(kept, border_value=1) | ~blur
     return solid
-
-
-def _enclosed(mask: np.ndarray, axis: int) -> np.ndarray:
-    """What the mask surrounds within each plane across `axis`."""
-    in_plane = ndimage.generate_binary_structure(3, 1)
-    np.moveaxis(in_plane, axis, 0)[[0, 2]] = False
-    gaps, count = ndimage.label(~mask, in_plane)
-    is_open = np.zeros(count + 1, bool)
-    planes = np.moveaxis(gaps, axis, 0)
-    is_open[planes[:, [0, -1]]] = is_open[planes[:, :, [0, -1]]] = True
-    return ~is_open[gaps]

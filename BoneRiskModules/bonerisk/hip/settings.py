@@ -1,5 +1,6 @@
 """The settings of the hip commands."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,12 @@ Side = Literal["left", "right"]
 Combiner = Literal["lda", "tree", "sad", "scv", "mi"]
 Weighting = Literal["equal", "weighted", "selected"]
 TISSUES = ("adipose", "air", "blood", "cortical", "muscle")
+
+
+def femur_names(segments: Sequence[str]) -> list[str]:
+    """The segments to take when none is chosen: those named as femurs, or else all of one or two."""
+    named = [name for name in segments if "femur" in name.casefold() or "femoral" in name.casefold()]
+    return named or list(segments) * (len(segments) <= 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +128,7 @@ class HipTrainSettings(TrainSettings, HipSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ExampleSettings(SeededSettings):
-    cases: int = setting(6, "Cases", "How many synthetic cases.", low=0, high=1000)
-    controls: int = setting(6, "Controls", "How many synthetic controls.", low=0, high=1000)
+    cases: int = setting(6, "Cases", "How many synthetic cases.", low=3, high=1000)
+    controls: int = setting(6, "Controls", "How many synthetic controls.", low=3, high=1000)
     lesion: float = setting(0.6, "Lesion", "The share of mineral lost at the heart of a case's lesion.", low=0, high=1)
+    model: bool = setting(True, "Model", "Also train a small model on the cohort.")

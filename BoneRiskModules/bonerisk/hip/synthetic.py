@@ -11,6 +11,7 @@ from bonerisk.image import Image, Vector
 # HU = HU_PER_MG × density + WATER_HU, in the bone and in the phantom's rods.
 HU_PER_MG, WATER_HU = 1.4, 5.0
 ROD_DENSITIES = (0.0, 75.0, 150.0)
+CALIBRATION = {"slope": 1 / HU_PER_MG, "intercept": -WATER_HU / HU_PER_MG, "material": "HA"}
 LESION_SIGMA_MM = 7.0
 _MUSCLE, _FAT, _AIR = 45.0, -100.0, -1000.0
 Points = tuple[np.ndarray, np.ndarray, np.ndarray]

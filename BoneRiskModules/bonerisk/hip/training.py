@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from bonerisk.cohort import Scan
+from bonerisk.cohort import IDENTIFYING_COLUMNS, Scan
 from bonerisk.errors import InputError
 from bonerisk.hip import outputs, pictures
 from bonerisk.hip.apparent import apparent_figures
-from bonerisk.hip.columns import ALIGN_COLUMNS, INDEX_COLUMNS, MEASURE_COLUMNS
+from bonerisk.hip.columns import INDEX_COLUMNS, MEASURE_COLUMNS, QUALITY_COLUMNS, plainly
+from bonerisk.hip.combiners import COMBINERS
 from bonerisk.hip.commands import align_femur
 from bonerisk.hip.findings import PATIENT_DATA, apparent_section, map_files, map_section, map_summary
-from bonerisk.hip.inputs import FILES, File, measure_scan, only
+from bonerisk.hip.inputs import FILES, OWN_SETTINGS, File, measure_scan, only
 from bonerisk.hip.library import UNIT_NAMES, Library, Reference
 from bonerisk.hip.maps import group_maps
 from bonerisk.hip.registration import lower_end
@@ -36,8 +37,10 @@ from bonerisk.study.overview import contact_sheet, failure_list, note_blocks
 from bonerisk.study.run import Results, Run, failures_of
 from bonerisk.study.settings import StudySettings
 
-METHODS = ("neck", *MEASURES, "lda", "tree")
+_METHOD_NAMES = {"sad": "SAD", "scv": "SCV", "mi": "MI", "lda": "LDA", "tree": "tree"}
 _MOST_REFERENCE_TRIES = 10
+# The cells of a row that name or change its registration.
+_BEARING = (*IDENTIFYING_COLUMNS, *OWN_SETTINGS)
 
 
 def train_model(
@@ -72,7 +75,9 @@ def train_model(
             digest(reference.affine, reference.landmarks),
         ]
         work = partial(_register, reference=reference, settings=measuring, reading=reading, seed=settings.seed)
-        finished = run.each(work, scans, progress=portion(progress, 0.02, 0.7), key=key)
+        bare = [replace(scan, fields={k: v for k, v in scan.fields.items() if k in _BEARING}) for scan in scans]
+        registered = run.each(work, bare, progress=portion(progress, 0.02, 0.7), key=key)
+        finished = [replace(item, scan=scan) for item, scan in zip(registered, scans, strict=True)]
         _require_enough(finished, table.classes, settings)
         return _finish(run, finished, table.classes, reference, chosen, settings)
 
@@ -86,7 +91,7 @@ def _finish(
     settings: HipTrainSettings,
 ) -> Results:
     done = [item for item in finished if not item.error]
-    library = _library(reference, done)
+    library = _library(reference, chosen, done)
     comparison = compare(library.values, None, library.unit, portion(run.progress, 0.7, 0.8))
     features = _features(library, done, comparison.values)
     training = _train(features, done, classes, library, settings, portion(run.progress, 0.8, 0.9))
@@ -104,16 +109,17 @@ def _finish(
         apparent = apparent_figures(features[rows], is_case.astype(int), library.person[rows], settings.seed)
         files["apparent.csv"] = summary["apparent"] = apparent
         sections.append(apparent_section(apparent))
-    quality = [column for column in ALIGN_COLUMNS if column.name in ("dice", "correlation")]
+    # The reference's perfect fit is no outlier worth a look.
+    sheet = contact_sheet([replace(item, rows=()) if item.scan is chosen else item for item in done], QUALITY_COLUMNS)
     return finish_training(
         run,
         "Hip similarity model",
         training,
-        sections=[*sections, *contact_sheet(done, quality)],
+        sections=[*sections, *sheet],
         notes=[PATIENT_DATA, *(note.text for note in note_blocks(done))],
         summary=summary,
         files=files,
-        columns=[*INDEX_COLUMNS, *(replace(column, headline=False) for column in (*MEASURE_COLUMNS[:3], *quality))],
+        columns=[*INDEX_COLUMNS, *plainly(*MEASURE_COLUMNS[:3], *QUALITY_COLUMNS)],
         failures=failures_of(finished),
     )
 
@@ -163,7 +169,7 @@ def _require_enough(finished: Sequence[Finished], classes: Sequence[str], settin
         raise InputError(f"{error} These scans were of no use:\n{failure_list(failures_of(finished))}") from None
 
 
-def _library(reference: Reference, done: Sequence[Finished]) -> Library:
+def _library(reference: Reference, chosen: Scan, done: Sequence[Finished]) -> Library:
     units = {item.rows[0]["unit"]: item.scan.title for item in done}
     if len(units) > 1:
         examples = ", ".join(f"{title} is in {UNIT_NAMES[unit]}" for unit, title in units.items())
@@ -180,7 +186,8 @@ def _library(reference: Reference, done: Sequence[Finished]) -> Library:
     for row, item in zip(values, done, strict=True):
         row[:] = item.array("values")
     person = np.unique([item.scan.subject for item in done], return_inverse=True)[1]
-    return Library(reference, values, person, unit, next(iter(voltages), None))
+    own_row = next((row for row, item in enumerate(done) if item.scan is chosen), -1)
+    return Library(reference, values, person, own_row, unit, next(iter(voltages), None))
 
 
 def _features(library: Library, done: Sequence[Finished], measures: np.ndarray) -> np.ndarray:
@@ -189,7 +196,8 @@ def _features(library: Library, done: Sequence[Finished], measures: np.ndarray) 
         first, second = (done[index].scan.title for index in twins[0])
         raise InputError(f"{first} and {second} are the same scan, so each would be scored against itself. Remove one.")
     traits = [traits_of(item.rows[0], library.unit) for item in done]
-    return feature_rows(traits, measures, same_person, np.arange(len(done)))
+    excluded = np.array([library.excluded(person) for person in library.person])
+    return feature_rows(traits, measures, excluded, np.arange(len(done)))
 
 
 def _train(
@@ -201,9 +209,9 @@ def _train(
     progress: Progress,
 ) -> Training:
     """Validate the chosen score beside all others, and give each row its out-of-fold indices and its measures."""
-    neck = "neck_bmd" if library.unit.startswith("mg") else "neck_hu"
-    scorers = {neck if method == "neck" else method: SimilarityScorer(method, settings.weighting) for method in METHODS}
-    scorer = scorers.pop(settings.combiner)
+    names = {"neck": "neck BMD" if library.unit.startswith("mg") else "neck HU", **_METHOD_NAMES}
+    scorers = {name: SimilarityScorer(method, settings.weighting) for method, name in names.items()}
+    scorer = scorers.pop(names[settings.combiner])
     # The model keeps its settings, and must hold no name.
     anonymous = replace(settings, reference=None)
     scans = [item.scan for item in done]
@@ -214,7 +222,9 @@ def _train(
     def completed(scored: Mapping[str, Any], item: Finished) -> dict[str, Any]:
         row = dict(scored)
         own = row.get("score_image", row["score"])
-        indices = {"neck_z": -row.pop(f"score_{neck}")} | {f"delta_{m}": -row.pop(f"score_{m}", own) for m in MEASURES}
+        scores = {method: row.pop(f"score_{name}", own) for method, name in names.items()}
+        indices = {"neck_z": -scores["neck"], **{f"delta_{measure}": -scores[measure] for measure in MEASURES}}
+        indices |= {f"score_{method}": scores[method] for method in COMBINERS}
         return row | indices | dict(item.rows[0]) | {"notes": " ".join(item.notes)}
 
     return replace(training, rows=[completed(*pair) for pair in zip(training.rows, done, strict=True)])

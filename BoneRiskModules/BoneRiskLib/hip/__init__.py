@@ -1,0 +1,1 @@
+"""The Similarity Risk module's logic and form."""
