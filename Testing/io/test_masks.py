@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -153,3 +154,16 @@ def test_real_femurs(shared):
     ct = read_image(shared / "data/hip/pelvis002_ct.nrrd")
     means = [ct.voxels[read_mask(shared / "data/hip/pelvis002_femurs.nrrd", ct, label)].mean() for label in (1, 2)]
     assert means == pytest.approx([342.1, 350.4], abs=0.05)
+
+
+def test_labels_that_nibabel_stretched_are_whole_again(tmp_path):
+    labels = np.arange(64.0).reshape(4, 4, 4) % 8
+    nibabel.Nifti1Image(labels.T, np.diag([1, 2, 3, 1]), dtype=np.int16).to_filename(tmp_path / "a.nii")
+    assert np.array_equal(read_labels(tmp_path / "a.nii").labels.voxels, labels)
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nii", "a.mha"])
+def test_a_mask_saved_as_a_bare_array_is_not_rescaled(name, tmp_path):
+    inside = np.random.default_rng(0).random((6, 7, 8)) > 0.5
+    sitk.WriteImage(sitk.GetImageFromArray(inside.view(np.uint8)), tmp_path / name)
+    assert np.array_equal(read_mask(tmp_path / name, Image(inside, (0.8, 0.8, 2))), inside)

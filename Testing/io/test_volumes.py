@@ -177,6 +177,18 @@ def test_nifti_with_colours_or_no_offset(tmp_path):
     assert_same(read_image(nifti(tmp_path / "a.nii", offset=(0,))), example())
 
 
+@pytest.mark.parametrize(("matrix", "pixdim", "size"), [(1, 0.02, 0.02), (0.02, 1, 0.02), (0.04, 0.02, None)])
+@pytest.mark.parametrize("name", ["a.nii", "a.img.gz"])
+def test_nifti_states_its_voxel_size_twice(name, matrix, pixdim, size, tmp_path):
+    written = nibabel.Nifti1Image(VOXELS.astype(np.int16), np.diag([matrix] * 3 + [1]))
+    written.header.set_zooms([pixdim] * 3)
+    written.header.set_xyzt_units("mm")
+    nibabel.save(written, tmp_path / name)
+    image = read_image(tmp_path / name)
+    assert image.has_spacing == bool(size)
+    assert size is None or image.spacing == pytest.approx([size] * 3)
+
+
 def test_nifti_2(tmp_path):
     header = bytearray(544)
     struct.pack_into(">i8shh8q", header, 0, 540, b"n+2\0\r\n\x1a\n", 4, 16, 3, 5, 4, 3, 1, 1, 1, 1)

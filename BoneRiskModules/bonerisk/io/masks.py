@@ -66,6 +66,9 @@ def _as_drawn_on(image: Image, mask: Image, has_position: bool) -> Image:
                 "Save it at the image's size."
             )
         return mask
+    # A bare array that a script has saved lies at the origin, with voxels of 1 mm.
+    if mask.shape == image.shape and mask.spacing == (1, 1, 1) != image.spacing and not any(mask.origin):
+        return mask
     if image.has_spacing and "spacing_source" not in image.acquisition:
         return image
     steps = np.linalg.norm(np.linalg.solve(mask.affine[:3, :3], image.direction), axis=0)

@@ -4,6 +4,7 @@ nibabel reads the header unrepaired, since its repair turns a voxel size of 0 in
 """
 
 import gzip
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,15 +35,21 @@ def read_nifti(path: Path, as_labels: bool) -> Image:
     if dtype.names:
         voxels = without_colour(voxels[..., None].view(np.uint8), as_labels)
     slope, intercept = header.get_slope_inter()
-    return _place(voxels if slope is None else rescale(voxels, slope, intercept), header)
+    if slope is not None:
+        voxels = rescale(voxels, slope, intercept)
+        # Labels saved under their scan's header are stretched over its integer type, and come back a little off.
+        if as_labels and all(np.abs(plane - plane.round()).max() <= abs(slope) < 0.1 for plane in voxels):
+            voxels = voxels.round().astype(np.int32)
+    return _place(voxels, header)
 
 
 def nifti_files(path: Path) -> tuple[Path, Path]:
     """The file with the header and the file with the voxels, which are one unless they end in .hdr and .img."""
-    if path.suffix.lower() not in (".hdr", ".img"):
+    if not (match := re.fullmatch(r"(.*)(\.hdr|\.img)(\.gz|)", path.name, re.IGNORECASE)):
         return path, path
-    case = str.upper if path.suffix.isupper() else str.lower
-    return path.with_suffix(case(".hdr")), path.with_suffix(case(".img"))
+    stem, own, packed = match.groups()
+    case = str.upper if own.isupper() else str.lower
+    return path.with_name(stem + case(".hdr") + packed), path.with_name(stem + case(".img") + packed)
 
 
 def _is_gzip(path: Path) -> bool:
@@ -68,13 +75,22 @@ def _place(voxels: np.ndarray, header: Any) -> Image:
     header["pixdim"][:4] = (-1 if handedness < 0 else 1, *sizes)
     is_nifti = header["magic"].item().startswith(b"n")
     is_oriented = is_nifti and bool(header["sform_code"] or header["qform_code"])
-    if is_oriented:
-        *axes, origin = header.get_best_affine()[:3].T * _RAS_TO_LPS
-    else:
-        *axes, origin = *np.diag(sizes), np.zeros(3)
+    matrix = header.get_best_affine()[:3].T * _RAS_TO_LPS if is_oriented else np.eye(4, 3) * sizes
     unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7) if is_nifti else None
+    origin, (axes, is_known) = matrix[3], _reconciled(matrix[:3], sizes, voxels.shape)
     # Writers that are given no geometry store the identity, with no unit.
     if unit is None and np.array_equal(np.abs(axes), np.eye(3)) and not origin.any():
-        return replace(unplaced(voxels), direction=np.transpose(axes) + 0.0)
-    image = placed(voxels, np.multiply(axes, unit or 1), origin * (unit or 1))
+        return replace(unplaced(voxels), direction=axes.T + 0.0)
+    image = placed(voxels, axes * (unit or 1), origin * (unit or 1), has_spacing=is_known)
     return image if is_oriented else replace(image, notes=(NO_ORIENTATION,))
+
+
+def _reconciled(axes: np.ndarray, sizes: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:
+    """The axes, and whether their lengths are known. Scripts often set them or `sizes` alone, and leave the other 1."""
+    lengths = np.linalg.norm(axes, axis=1)
+    if np.allclose(lengths, 1) and sizes.all():
+        return axes * sizes[:, None], True
+    agree = np.isclose(lengths, sizes, rtol=0.01) | np.equal(shape[::-1], 1)
+    # Converters differ on the distance between tilted slices.
+    is_sheared = not np.allclose(axes @ axes.T, np.diag(lengths**2), atol=1e-3 * lengths.min() ** 2)
+    return axes, bool(agree.all() or is_sheared or np.isin(sizes, (0, 1)).all())
