@@ -172,3 +172,21 @@ def test_real_files(shared, tmp_path):
     shutil.copy(shared / "data/formats/skyscan_logs/104016_rec.log", folder)
     assert read_image(folder).spacing == pytest.approx([0.01300145] * 3)
     assert read_image(shared / "data/radiograph/lateral_lumbar.jpg").shape == (1, 3840, 2160)
+
+
+@pytest.mark.parametrize("pattern", ["s_z{:03}_c001.tif", "2024-05_{}_8bit.tif", "s{}.tif{}"])
+def test_the_number_that_varies_orders_the_slices(pattern, tmp_path):
+    for index in range(25):
+        tifffile.imwrite(tmp_path / pattern.format(index, "f" * (index > 22)), np.full((2, 2), index, np.uint8))
+    assert read_image(tmp_path).voxels[:, 0, 0].tolist() == list(range(25))
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_imagej_slices_of_a_ct_scan(step, tmp_path):
+    stated = {"spacing": 0.02, "unit": "mm", "cf": 0, "c0": -32768.0, "c1": 1.0}
+    for index, hu in enumerate([-1000, 0, 1500]):
+        stored = np.full((2, 2), hu + 32768, np.uint16)
+        tifffile.imwrite(tmp_path / f"{index * step}.tif", stored, imagej=True, resolution=(50, 50), metadata=stated)
+    image = read_image(tmp_path)
+    assert image.voxels[:, 0, 0].tolist() == [-1000, 0, 1500]
+    assert image.has_spacing == (step == 1)

@@ -15,13 +15,14 @@ from bonerisk.errors import InputError, LimitError
 from bonerisk.io.geometry import millimetres
 from bonerisk.io.names import extension
 from bonerisk.io.raw import allocate, cut_short
-from bonerisk.io.values import distinct_values, without_colour
+from bonerisk.io.values import distinct_values, rescale, without_colour
 
 MOST_PIXELS = 2**29
 TIFF_EXTENSIONS = (".tif", ".tiff", ".btf")
 PICTURE_EXTENSIONS = (*TIFF_EXTENSIONS, ".png", ".bmp", ".jpg", ".jpeg")
 
 _WHITE_IS_ZERO, _PALETTE = 0, 3
+_STRAIGHT_LINE = 0
 _UNCOMPRESSED, _JPEG = 1, (6, 7)
 _logged_levels: ContextVar[list[int] | None] = ContextVar("levels", default=None)
 
@@ -80,6 +81,7 @@ def _read_tiff(path: Path, as_labels: bool) -> Picture:
         if page.size > MOST_PIXELS:
             raise LimitError(f"Its header declares {page.size:,} pixels a slice, past the limit of {MOST_PIXELS:,}.")
         voxels = _tiff_grey(_tiff_pixels(file), page, file.is_imagej, as_labels)
+        voxels = _imagej_values(voxels, file.imagej_metadata or {})
         return Picture(voxels, _tiff_sizes(file), is_lossy=page.compression in _JPEG)
 
 
@@ -95,6 +97,13 @@ def _tiff_grey(pixels: np.ndarray, page: Any, is_imagej: bool, as_labels: bool) 
     if is_imagej and (len(pixels) > 1 or as_labels or distinct_values(pixels, 2)):
         return pixels
     return np.subtract(2**page.bitspersample - 1, pixels, out=pixels)
+
+
+def _imagej_values(voxels: np.ndarray, stated: dict[str, Any]) -> np.ndarray:
+    """ImageJ has no signed type. It stores a CT scan shifted upwards, with the straight line that undoes that."""
+    if voxels.dtype != np.uint16 or stated.get("cf") != _STRAIGHT_LINE or stated.get("c1") != 1:
+        return voxels
+    return rescale(voxels, 1, stated["c0"])
 
 
 def _tiff_pixels(file: Any) -> np.ndarray:

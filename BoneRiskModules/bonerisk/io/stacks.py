@@ -16,7 +16,7 @@ from bonerisk.io.pictures import PICTURE_EXTENSIONS, Picture, read_picture
 from bonerisk.io.raw import MOST_HEADER_BYTES, allocate
 from bonerisk.threads import thread_map
 
-_LAST_NUMBER = re.compile(r"(.*\D|)(\d{1,18})(\D*)")
+_NUMBER = re.compile(r"(\d{1,18})")
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,10 @@ def read_stack(files: Sequence[Path], as_labels: bool) -> Image:
         voxels[index] = pixels[0]
 
     thread_map(fill, range(len(slices)))
-    log = _find_log(logs, slices[0].stem) if None in first.sizes else None
-    return _as_image(replace(first, voxels=voxels), log.sizes(voxels.shape, step) if log else first.sizes)
+    # If slices were thinned out, their own depth may date from before.
+    sizes = first.sizes if step == 1 else (*first.sizes[:2], None)
+    log = _find_log(logs, slices[0].stem) if None in sizes else None
+    return _as_image(replace(first, voxels=voxels), log.sizes(voxels.shape, step) if log else sizes)
 
 
 def logs_beside(path: Path) -> list[Path]:
@@ -88,12 +90,8 @@ def _as_image(picture: Picture, sizes: tuple[float | None, ...]) -> Image:
 
 
 def _choose_slices(pictures: Sequence[Path], logs: Sequence[Path]) -> dict[int, Path]:
-    """The one run of names that differ only in their last number. Previews beside it are left out."""
-    runs: dict[tuple[str, str], list[tuple[int, Path]]] = defaultdict(list)
-    for file in pictures:
-        match = _LAST_NUMBER.fullmatch(file.stem)
-        start, number, end = match.groups() if match else (file.stem, "0", "")
-        runs[start.lower(), end.lower() + extension(file)].append((int(number), file))
+    """The one run of numbered names. Previews beside it are left out."""
+    runs = _runs(pictures)
     longest = max(map(len, runs.values()))
     # Bruker's previews, such as _pp1.bmp and _pp2.bmp, are a run too.
     runs = {key: run for key, run in runs.items() if len(run) > (0 if longest == 1 else 1 if longest < 20 else 3)}
@@ -109,6 +107,24 @@ def _choose_slices(pictures: Sequence[Path], logs: Sequence[Path]) -> dict[int, 
         if number == following:
             raise InputError(f"{file.name} and {other.name} have the same slice number. Remove one.")
     return dict(run)
+
+
+def _runs(pictures: Sequence[Path]) -> dict[tuple[str, str], list[tuple[int, Path]]]:
+    """Files by the text before and after their slice number, which is the last that varies among like names."""
+    alike = defaultdict(list)
+    for file in pictures:
+        parts = _NUMBER.split(file.stem.lower())
+        # .tif and .tiff are one kind, as are .jpg and .jpeg.
+        alike[extension(file)[:3], *parts[::2]].append((parts, file))
+    runs = defaultdict(list)
+    for (kind, *words), named in alike.items():
+        places = range(1, 2 * len(words) - 1, 2)
+        varying = [place for place in places if len({parts[place] for parts, _ in named}) > 1]
+        place = max(varying or places, default=1)
+        for parts, file in named:
+            number = int(parts[place]) if places else 0
+            runs["".join(parts[:place]), "".join(parts[place + 1 :]) + kind].append((number, file))
+    return runs
 
 
 def _numbering_step(numbered: dict[int, Path]) -> int:
