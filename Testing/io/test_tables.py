@@ -26,6 +26,7 @@ SAVED = {
     "headings": CLEAN.replace("subject,age,neck_bmd", ' SUBJECT ,Age (years),"Neck\nBMD [g/cm²]"').encode(),
     "guarded": CLEAN.replace("007", '="007"').replace("72,", "72,NA").replace("s3", "\u200bs3\xa0").encode(),
     "quoted commas": b'subject,age,neck_bmd\n007,54,"0,815"\nMu\xcc\x88ller,72\n# a note\ns3,"61,5","1,102"',
+    "comments": CLEAN.replace("s3", "# left out, see notes\n# s2,60,0.9\n#end\ns3").encode(),
     "joined": CLEAN.replace("s3", "subject,age,neck_bmd\ns3").encode(),
     "spaces": CLEAN.replace("72,", "72,NA").replace(",", "   ").encode(),
 }

@@ -69,7 +69,7 @@ def _risk(key: str) -> int | None:
     words = key.split()
     if len(words) == 1 or not {"fracture", "osteoporosis", "case", "control"} & set(words):
         return _RISKS.get(key)
-    if {"no", "not", "without", "free", "control", "negative"} & set(words):
+    if {"no", "not", "without", "free", "absent", "control", "negative"} & set(words):
         return 0
     return None if {"low", "-"} & set(words) else 2
 

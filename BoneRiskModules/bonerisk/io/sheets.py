@@ -93,6 +93,7 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _worksheets(content: bytes, path: Path) -> list[Sheet]:
+    """calamine is faster than openpyxl, but drops the number formats that make 7 the subject 007."""
     from openpyxl import load_workbook
 
     try:

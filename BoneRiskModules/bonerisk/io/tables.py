@@ -185,9 +185,9 @@ def _read_body(sheet: Sheet, start: int, headings: list[str], problems: Problems
     width, rows = len(headings), []
     body: list[list[str]] = []
     for row, cells in enumerate(islice(sheet.rows(), start + 1, None), start + 2):
-        if len(cells) != width or cells[-1] == "":
-            if cells and cells[0].startswith("#") and not any(cells[1:]) and width > 1:
-                continue
+        if cells and cells[0].startswith("#") and _is_comment(cells, width):
+            continue
+        if len(cells) != width:
             if sheet.delimiter and "".join(cells[width:]).strip():
                 advice = f"Put quotes around a cell that holds {sheet.delimiter!r}."
                 problems.add(row, f"It has more cells than the header's {width}. {advice}")
@@ -199,6 +199,11 @@ def _read_body(sheet: Sheet, start: int, headings: list[str], problems: Problems
             rows.append(row)
             body.append(cells)
     return rows, body
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """A row whose subject is #12 is data."""
+    return cells[0].startswith("# ") or (width > 1 and not any(cells[1:]))
 
 
 def _check_quotes(rows: list[int], body: list[list[str]], delimiter: str, problems: Problems) -> None:
