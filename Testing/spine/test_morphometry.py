@@ -81,9 +81,11 @@ def test_a_spine_that_is_fractured_throughout():
     assert [row["grade"] for row in spine.measure(column("L1-L4", **dict.fromkeys(LEVELS, WEDGE))).rows] == [2] * 4
 
 
-def test_l5_gets_the_plain_grade_and_no_verdict():
+def test_l5_gets_no_verdict_and_its_short_posterior_wall_is_no_crush():
     rows = spine.measure(column("L3-L5", L5=body(30, 26, 23.5))).rows
-    assert (rows[2]["fractured"], rows[2]["eastell_grade"], rows[2]["grade"]) == (None, None, 1)
+    assert (rows[2]["fractured"], rows[2]["eastell_grade"], rows[2]["plain_grade"]) == (None, None, 1)
+    assert (rows[2]["grade"], rows[2]["deformity"]) == (0, "")
+    assert spine.measure(column("L3-L5", L5=body(21, 21, 21))).headline.endswith("L5 (grade 2 crush).")
     assert spine.measure(column("L3-L5", L5=body(15))).headline.endswith("Not judged: L5 (grade 3 wedge).")
     assert "normally short" in rows[2]["notes"]
     assert rows[1]["detector_margin"] == pytest.approx(row_of(column("L3-L4"), "L4")["detector_margin"])

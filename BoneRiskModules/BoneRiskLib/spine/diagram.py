@@ -16,7 +16,7 @@ from bonerisk.spine.procrustes import as_complex
 from bonerisk.spine.proposal import PRIOR_LEVELS
 
 _HEIGHT = 220
-_TEXT_WIDTH = 105
+_TEXT_WIDTH = 112
 
 
 def nextPointDiagram(levels: Sequence[str], level: str, point: int) -> str:

@@ -102,11 +102,9 @@ class Morphometry:
         if row["grade"] is None:
             return {"notes": self.spines.problem(spine, level), "error": ""}
         if row["fractured"] is None:
-            caution = " Its posterior wall is normally short, which can pass for a crush." * (level == "L5")
-            return {
-                "notes": f"{level} has no normal table, so it gets the plain grade and no verdict.{caution}",
-                "error": "",
-            }
+            caution = " Its posterior wall is normally short, which the plain grade can take for a crush."
+            note = f"{level} has no normal table, so it gets a grade and no verdict.{caution * (level == 'L5')}"
+            return {"notes": note, "error": ""}
         return {"notes": "", "error": ""}
 
 
@@ -152,9 +150,10 @@ def _sexes(annotations: Sequence[Landmarks], default: str | None = None) -> list
 
 def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:
     walls = heights(points)
-    loss, kind = ratios.height_loss(walls)
+    loss = ratios.height_loss(walls)[0]
     plain, verdict, z = ratios.genant_grade(loss), builtin.detector().verdict(points), ratios.z_scores(walls, normals)
-    grade = np.where(np.isnan(verdict), plain, verdict * np.maximum(plain, 1))
+    graded_loss, kind = ratios.height_loss(walls, short_l5=True)
+    grade = np.where(np.isnan(verdict), ratios.genant_grade(graded_loss), verdict * np.maximum(plain, 1))
     by_name = zip(ratios.DEFORMITIES, np.moveaxis(ratios.height_ratios(walls), -1, 0), strict=True)
     crush, mccloskey = walls[..., 2:] / ratios.adjacent(walls[..., 2]), ratios.mccloskey_type(z)
     upper, lower = endplates(points)

@@ -94,9 +94,15 @@ def height_ratios(walls: np.ndarray) -> np.ndarray:
     return walls / np.stack([posterior, posterior, mean(adjacent(posterior))], axis=-1)
 
 
-def height_loss(walls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The largest loss as a fraction, and which of `DEFORMITIES` it is. It takes all three heights."""
-    losses = np.nan_to_num(1 - height_ratios(walls), nan=-1).round(6)
+def height_loss(walls: np.ndarray, short_l5: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The largest loss as a fraction, and which of `DEFORMITIES` it is. It takes all three heights.
+
+    L5 is normally short behind. With `short_l5`, it is crushed only as far as its front is lower than L4's too.
+    """
+    shares = height_ratios(walls)
+    if short_l5:
+        shares[:, -1, 2] = np.maximum(shares[:, -1, 2], walls[:, -1, 0] / walls[:, -2, 0])
+    losses = np.nan_to_num(1 - shares, nan=-1).round(6)
     loss = np.where(np.isfinite(walls).all(axis=-1), np.maximum(losses.max(axis=-1), 0), np.nan)
     return loss, losses.argmax(axis=-1)
 
