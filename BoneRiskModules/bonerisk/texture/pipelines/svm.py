@@ -1,14 +1,12 @@
 """A support vector machine whose kernel, kernel scale and box constraint are all searched for."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
 
+from bonerisk.compiled import kernel
 from bonerisk.learning.folds import Split
 from bonerisk.learning.modelfile import storable
 
@@ -16,6 +14,7 @@ KERNELS = ("linear", "gaussian", "polynomial 2", "polynomial 3", "polynomial 4")
 _RANGE = (1e-3, 1e3)
 # Per training row. Hard settings never converge, and seldom win.
 _MOST_ITERATIONS = 20
+_TOLERANCE = 1e-3
 
 
 @storable("texture.svm-settings")
@@ -46,7 +45,7 @@ class Machine:
     @classmethod
     def fit(cls, candidate: Candidate, Z: np.ndarray, y: np.ndarray) -> Self:
         similarity = candidate.similarity(Z, Z)
-        coefficients, intercept = _solve(similarity, y, candidate.box)
+        coefficients, intercept = _solve(similarity, y == 1, candidate.box * _balance(y))
         spread, support = (similarity @ coefficients).std() or 1.0, coefficients != 0
         return cls(candidate, Z[support], coefficients[support] / spread, intercept / spread)
 
@@ -58,13 +57,18 @@ def tune(Z: np.ndarray, y: np.ndarray, folds: Sequence[Split], trials: int, baye
     """The candidate with the lowest balanced error over `folds`, by Optuna's TPE or by random draws."""
     import optuna
 
+    # A row that has no weight takes no part in a fit.
+    is_case, weights = y == 1, np.zeros((len(folds), len(y)))
+    for of_fold, (training, _) in zip(weights, folds, strict=True):
+        of_fold[training] = _balance(y[training])
+
     def error(trial: Any) -> float:
-        kernel = trial.suggest_categorical("kernel", KERNELS)
-        candidate = Candidate(kernel, *(trial.suggest_float(name, *_RANGE, log=True) for name in ("scale", "box")))
+        kind = trial.suggest_categorical("kernel", KERNELS)
+        candidate = Candidate(kind, *(trial.suggest_float(name, *_RANGE, log=True) for name in ("scale", "box")))
         similarity, wrong = candidate.similarity(Z, Z), np.zeros(len(y))
-        for training, test in folds:
-            coefficients, intercept = _solve(similarity[np.ix_(training, training)], y[training], candidate.box)
-            wrong[test] = (similarity[np.ix_(test, training)] @ coefficients + intercept > 0) != y[test]
+        for of_fold, (_, test) in zip(weights, folds, strict=True):
+            coefficients, intercept = _solve(similarity, is_case, candidate.box * of_fold)
+            wrong[test] = (similarity[test] @ coefficients + intercept > 0) != is_case[test]
         return float(wrong @ _balance(y)) / len(y)
 
     verbosity = optuna.logging.get_verbosity()
@@ -83,18 +87,36 @@ def _balance(y: np.ndarray) -> np.ndarray:
     return (len(y) / 2 / np.bincount(y))[y]
 
 
-def _solve(similarity: np.ndarray, y: np.ndarray, box: float) -> tuple[np.ndarray, float]:
-    """Each row's dual coefficient, and the intercept."""
-    from sklearn.svm import SVC
+@kernel
+def _solve(similarity: np.ndarray, is_case: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each row's signed dual coefficient, and the intercept, by sequential minimal optimisation (Fan et al. 2005).
 
-    # libsvm keeps the kernel in single precision, which a high power of a fine scale would overflow.
-    unit = max(1.0, similarity.diagonal().max() / 1e12)
-    machine = SVC(
-        C=box * unit, kernel="precomputed", max_iter=_MOST_ITERATIONS * len(y), shrinking=False, random_state=0
-    )
-    with warnings.catch_warnings(), config_context(assume_finite=True, skip_parameter_validation=True):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        machine.fit(similarity / unit, y, sample_weight=_balance(y))
-    coefficients = np.zeros(len(y))
-    coefficients[machine.support_] = machine.dual_coef_[0] / unit
-    return coefficients, float(machine.intercept_[0])
+    A search takes 8,000 small fits, and scikit-learn's checks of its input would cost more than solving them.
+    """
+    count, intercept = len(boxes), 0.0
+    coefficients, lower, upper, residual = np.zeros(count), np.zeros(count), np.zeros(count), np.ones(count)
+    for k in range(count):
+        lower[k], upper[k], residual[k] = (0.0, boxes[k], 1.0) if is_case[k] else (-boxes[k], 0.0, -1.0)
+    for _ in range(_MOST_ITERATIONS * count):
+        # Weight goes to the row that lacks it most, from the partner that lowers the loss most.
+        taker, highest = 0, -np.inf
+        for k in range(count):
+            if residual[k] > highest and coefficients[k] < upper[k]:
+                taker, highest = k, residual[k]
+        giver, lowest, best, step = 0, np.inf, 0.0, 0.0
+        for k in range(count):
+            if coefficients[k] > lower[k]:
+                gap, lowest = highest - residual[k], min(lowest, residual[k])
+                curvature = max(similarity[taker, taker] + similarity[k, k] - 2 * similarity[taker, k], 1e-12)
+                if gap * abs(gap) > best * curvature:
+                    giver, best, step = k, gap * gap / curvature, gap / curvature
+        intercept = (highest + lowest) / 2
+        if highest - lowest < _TOLERANCE:
+            break
+        room, spare = upper[taker] - coefficients[taker], coefficients[giver] - lower[giver]
+        step = min(step, room, spare)
+        coefficients[taker] = upper[taker] if step == room else coefficients[taker] + step
+        coefficients[giver] = lower[giver] if step == spare else coefficients[giver] - step
+        for k in range(count):
+            residual[k] -= step * (similarity[taker, k] - similarity[giver, k])
+    return coefficients, intercept
