@@ -64,4 +64,6 @@ def benchmarks(size, scratch):
 
         yield Benchmark("texture train", name, afresh, interface="command line")
         again = command("texture", "train", table, "--cache", scratch / "cache-0", out=scratch)
+        if not (scratch / "cache-0").exists():
+            again()
         yield Benchmark("texture train, features cached", name, again, interface="command line")
