@@ -120,9 +120,9 @@ def test_a_table_as_a_german_excel_saves_it(tmp_path):
 
 
 def test_half_a_point_is_missing_and_an_unknown_level_spares_the_rest(tmp_path):
-    (spine,) = read(tmp_path, "a.csv", f"{HEADER}\na,L1,NA{CELLS[2:]}\na,S1,{CELLS}\n")
+    (spine,) = read(tmp_path, "a.csv", f"{HEADER}\na,L1,NA{CELLS[2:]}\na,S1,{CELLS}\na,L7,{CELLS}\n")
     assert np.isnan(spine.points[0]).all(axis=1).tolist() == [True] + [False] * 5
-    assert "not one of T1 to L5" in spine.problems["S1"]
+    assert (spine.other_levels, spine.problems) == (("S1",), {"L7": 'The level "L7" is not one of T1 to L5.'})
 
 
 def test_all_of_a_tables_problems_are_listed_by_row(tmp_path):

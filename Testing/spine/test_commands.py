@@ -10,6 +10,7 @@ import pytest
 
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks import read_landmarks, write_landmarks
+from bonerisk.io.landmarks.table import landmark_rows
 from bonerisk.io.records import write_table
 from bonerisk.spine import synthetic
 from bonerisk.spine.demo import run_demo
@@ -164,3 +165,27 @@ def test_convert(bonerisk, example, tmp_path, to):
 
 def test_the_demo_finds_its_wedge(tmp_path):
     assert run_demo(StudySettings(out=str(tmp_path))).summary["headline"] == "Fractured: T12 (grade 2 wedge)."
+
+
+def test_cervical_rows_are_passed_over_and_are_no_failure(bonerisk, tmp_path):
+    rows = landmark_rows([column("T1-T3")])
+    write_table(tmp_path / "chest.csv", [rows[0] | {"level": "C7"}, *rows[1:]])
+    for command in ("convert", "measure"):
+        results = bonerisk("spine", command, tmp_path / "chest.csv", "--out", tmp_path / command)
+        assert (results.failures, results.summary["notes"]) == ([], ["Left out, as beyond T1 to L5: C7."])
+    assert [(row["level"], row.get("grade")) for row in results.rows] == [("T2", 0), ("T3", 0), ("C7", None)]
+
+
+def test_levels_limit_every_count_and_fault_but_keep_the_neighbours(bonerisk, read_csv, tmp_path):
+    path = tmp_path / "spines.csv"
+    write_landmarks(path, [changed(column("T10-L4", T12=WEDGE), T10_SA=(35, -10)), column("T4-T5", "high")])
+    results = bonerisk("spine", "measure", path, "--levels", "L1-L4", "--out", tmp_path / "m")
+    assert results.failures == [("high", "It has no vertebra of L1-L4.")]
+    assert results.rows[0]["crush_ratio_above"] == pytest.approx(30 / 25)
+    counted = read_csv(results.folder / "spines.csv")[0]
+    assert (counted["vertebrae_judged"], counted["fractures"], results.summary["notes"]) == ("4", "0", [])
+
+    bonerisk("spine", "convert", path, "--levels", "T5-T10", "--to", "tps", "--out", tmp_path / "c")
+    assert (tmp_path / "c" / "landmarks.tps").read_text().count("LM=36") == 2
+    with pytest.raises(InputError, match="scores L1-L4, not L2-L4"):
+        bonerisk("spine", "score", path, "--levels", "L2-L4", "--out", tmp_path / "s")

@@ -10,7 +10,8 @@ import numpy as np
 
 from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
-from bonerisk.io.landmarks import LEVELS, Landmarks, write_landmarks
+from bonerisk.io.landmarks import LEVELS, Landmarks, parse_levels, write_landmarks
+from bonerisk.io.landmarks.record import level_span
 from bonerisk.io.records import Row
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Note, Section, Table
@@ -48,9 +49,8 @@ def measure_files(
         result = measure(inputs.annotations, settings, controls.annotations)
         failures, agreement = [*inputs.failures, *_faults(result)], reader_agreement(result)
         if not any(row.get(f"{place}_height") for row in result.rows for place in PLACES):
-            reasons = failure_list(failures) or "There is none at the levels asked for."
-            raise InputError(f"No vertebra could be measured.\n{reasons}")
-        notes = [*result.notes, *_gap_notes(result)]
+            raise InputError(f"No vertebra could be measured.\n{failure_list(failures)}")
+        notes = [*result.notes, *_gap_notes(result), *([] if settings.levels else inputs.notes)]
         return run.finish(
             "Vertebral morphometry",
             [*result.rows, *({"subject": subject, "error": error} for subject, error in inputs.failures)],
@@ -152,6 +152,9 @@ def convert_files(
     if not spines:
         known = ", ".join(list(dict.fromkeys(item.subject for item in inputs.annotations if item.levels))[:_MOST_NAMED])
         raise InputError(f"There is no such spine. The first subjects with points are: {known or 'none'}.")
+    notes = [] if settings.levels else inputs.notes
+    if settings.levels:
+        spines = [item.at(parse_levels(settings.levels)) for item in spines]
     if settings.to in ("csv", "tps"):
         names, groups = ["landmarks"], [spines]
     else:
@@ -160,11 +163,12 @@ def convert_files(
         files = {f"{name}.{settings.to}": group for name, group in zip(names, groups, strict=True)}
         rows = [_listing(item, name) for name, group in files.items() for item in group]
         unread = [(item.title, text) for item in spines for text in dict.fromkeys(item.problems.values())]
+        headline = f"Wrote the landmarks of {len(spines):,} spine{'s' * (len(spines) != 1)}."
         return run.finish(
             "Converted landmarks",
             rows,
-            [Section("Files", [Note("Coordinates were not moved or checked."), Table(rows)])],
-            summary={"headline": f"Wrote the landmarks of {len(spines):,} spine{'s' * (len(spines) != 1)}."},
+            [Section("Files", [*map(Note, ["Coordinates were not checked.", *notes]), Table(rows)])],
+            summary={"headline": headline, "notes": notes},
             files={
                 name: partial(write_landmarks, annotations=group, frame=settings.frame) for name, group in files.items()
             },
@@ -181,8 +185,11 @@ def _faults(result: Morphometry) -> list[Failure]:
     spines, failures = result.spines, []
     measured = np.isfinite(heights(spines.points)).any(axis=(1, 2))
     for spine, item in enumerate(spines.annotations):
-        gaps = () if measured[spine] else (spines.problem(spine, level) for level in item.levels)
+        asked = [level for level in item.levels if level in result.levels]
+        gaps = () if measured[spine] else (spines.problem(spine, level) for level in asked)
         failures += [(item.title, text) for text in dict.fromkeys([*spines.faults[spine].values(), *gaps])]
+        if not (asked or spines.faults[spine]):
+            failures.append((item.title, f"It has no vertebra of {level_span(result.levels)}."))
     return failures
 
 
@@ -190,7 +197,7 @@ def _gap_notes(result: Morphometry) -> list[str]:
     spines = result.spines
     gaps = [
         (item.title, spines.problem(spine, LEVELS[level]))
-        for spine, level in zip(*np.nonzero(np.isnan(result.values["grade"])), strict=True)
+        for spine, level in np.argwhere(np.isnan(result.values["grade"]) & np.isin(LEVELS, result.levels))
         if LEVELS[level] in (item := spines.annotations[spine]).levels and LEVELS[level] not in spines.faults[spine]
     ]
     return [f"Not graded, for want of points:\n{failure_list(gaps, _MOST_NAMED)}"] if gaps else []

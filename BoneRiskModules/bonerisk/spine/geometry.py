@@ -5,8 +5,9 @@ with NaN for what is absent, so a cohort is one array and every measure is compu
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 
@@ -38,6 +39,12 @@ class Spines:
     points: np.ndarray
     faults: Sequence[dict[str, str]]
     in_mm: np.ndarray
+
+    def within(self, levels: Sequence[str]) -> Self:
+        """Without the points and faults of the other levels."""
+        others = set(LEVELS) - set(levels)
+        faults = [{level: text for level, text in named.items() if level not in others} for named in self.faults]
+        return replace(self, points=np.where(np.isin(LEVELS, levels)[:, None], self.points, np.nan), faults=faults)
 
     def problem(self, spine: int, level: str) -> str:
         """Why a vertebra is not complete, or ""."""

@@ -28,6 +28,11 @@ class Study:
     sources: Sequence[Path] = ()
     failures: Sequence[Failure] = ()
 
+    @property
+    def notes(self) -> list[str]:
+        others = sorted({level.upper() for item in self.annotations for level in item.other_levels})
+        return [f"Left out, as beyond T1 to L5: {', '.join(others)}."] if others else []
+
 
 def read_study(
     landmarks: Sequence[Path | str] | Path | str = (),

@@ -15,6 +15,7 @@ from bonerisk.spine.ratios import Normals
 from bonerisk.spine.settings import MorphometrySettings
 from bonerisk.spine.visits import UNORDERED, baselines, changes
 
+BEYOND = "Only T1 to L5 are measured."
 _WHOLE_NUMBERS = ("grade", "fractured", "plain_grade", "plain_fractured", "eastell_grade", "mccloskey", "incident")
 # A Cobb angle over fewer vertebrae than this is no curvature.
 _SHORTEST_CURVE = 3
@@ -33,15 +34,19 @@ class Morphometry:
     version: str = __version__
 
     @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """Those that were asked for. The others serve as neighbours only."""
+        return parse_levels(self.settings.levels) if self.settings.levels else LEVELS
+
+    @cached_property
     def rows(self) -> list[dict[str, Any]]:
         """A row per vertebra: its identity and measures, then its table's other cells."""
-        wanted = parse_levels(self.settings.levels) if self.settings.levels else LEVELS
         cells = {name: _cells(name, values) for name, values in self.values.items()}
         rows = []
         for spine, item in enumerate(self.spines.annotations):
             unit = "mm" if self.spines.in_mm[spine] else "unknown"
             for level, index in zip(item.levels, level_indices(item.levels), strict=True):
-                if level in wanted:
+                if level in self.levels:
                     row = identity(item) | {"level": level} | {name: of[spine][index] for name, of in cells.items()}
                     row |= {"height_unit": unit, **self._remarks(spine, level, row)}
                     others = {**item.fields, **item.level_fields.get(level, {})}
@@ -49,6 +54,8 @@ class Morphometry:
             rows += [
                 identity(item) | {"level": n, "error": text} for n, text in item.problems.items() if n not in LEVELS
             ]
+            if not self.settings.levels:
+                rows += [identity(item) | {"level": name, "notes": BEYOND} for name in item.other_levels]
         return rows
 
     @cached_property
@@ -128,6 +135,10 @@ def measure(
         notes.append(f"No change between visits was measured. {UNORDERED}")
     elif (firsts != np.arange(len(firsts))).any():
         values |= changes(spines, firsts)
+    if settings.levels:
+        wanted = parse_levels(settings.levels)
+        spines, kept = spines.within(wanted), np.isin(LEVELS, wanted)
+        values = {name: np.where(kept, of, "" if of.dtype.kind == "U" else np.nan) for name, of in values.items()}
     if odd := set(_sexes(annotations)) - set(ratios.SEXES):
         notes.append(f"A sex of {min(odd)[:20]!r} is neither F nor M, so those spines have the normals of both sexes.")
     measured = np.isfinite(values["plain_grade"]).any(axis=1)

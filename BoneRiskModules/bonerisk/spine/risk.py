@@ -165,6 +165,9 @@ def score(
     notes = [] if model else [builtin.LUMBAR_MODEL_NOTE]
     settings, model = settings or ShapeScoreSettings(), model or load_model()
     population: Population = model.extras["population"]
+    if settings.levels and not set(population.levels) <= set(parse_levels(settings.levels)):
+        span = level_span(population.levels)
+        raise InputError(f"The model scores {span}, not {settings.levels}. For other levels, train a model on them.")
     if classes:
         annotations = _labelled_at_first_visit(annotations, settings.visits)
     if settings.impute:

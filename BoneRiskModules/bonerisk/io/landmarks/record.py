@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ POINT_NAMES = tuple(f"{plate} {place}" for plate in ("upper", "lower") for place
 ANNOTATION_COLUMNS = ("visit", "reader", "image")
 
 _LEVEL = re.compile(r"(t|th|d|l)[\s_.-]*0?(\d{1,2})", re.IGNORECASE | re.ASCII)
+_OTHER_LEVEL = re.compile(r"c[\s_.-]*0?[1-7]|s[\s_.-]*0?[1-5]|l[\s_.-]*0?6|(t|th|d)[\s_.-]*13", _LEVEL.flags)
 _LABEL = re.compile(rf"(?P<level>{_LEVEL.pattern})[\s_.:-]*(?P<point>[si][amp])", _LEVEL.flags)
 
 
@@ -39,6 +41,8 @@ class Landmarks:
         By level, the other cells of a table's row.
     problems
         By level as the file spells it, why a vertebra could not be read.
+    other_levels
+        The vertebrae of a table that lie beyond T1 to L5, such as C7. Their points are not kept.
     """
 
     subject: str
@@ -48,6 +52,7 @@ class Landmarks:
     fields: Mapping[str, str] = field(default_factory=dict)
     level_fields: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     problems: Mapping[str, str] = field(default_factory=dict)
+    other_levels: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -58,6 +63,11 @@ class Landmarks:
         if level not in self.levels:
             return np.full(self.points.shape[1:], np.nan)
         return self.points[self.levels.index(level)]
+
+    def at(self, levels: Sequence[str]) -> Self:
+        """Exactly these levels, of which those that are not there have no points."""
+        points = np.array([self.vertebra(level) for level in levels])
+        return replace(self, levels=tuple(levels), points=points, other_levels=())
 
     def in_3d(self) -> np.ndarray:
         """The points, with a third coordinate of 0 if they have none: where Slicer shows a 2D image."""
@@ -82,6 +92,11 @@ def parse_level(text: str) -> str | None:
     match = _LEVEL.fullmatch(text.strip())
     level = match and ("L" if match[1].upper() == "L" else "T") + str(int(match[2]))
     return level if level in LEVELS else None
+
+
+def is_other_level(text: str) -> bool:
+    """Whether it names a real vertebra beyond T1 to L5, and so is no misspelling."""
+    return bool(_OTHER_LEVEL.fullmatch(text.strip()))
 
 
 def parse_levels(text: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bonerisk.io.fields import read_field
-from bonerisk.io.landmarks.record import ANNOTATION_COLUMNS, LEVELS, POINTS, Landmarks, parse_level
+from bonerisk.io.landmarks.record import ANNOTATION_COLUMNS, LEVELS, POINTS, Landmarks, is_other_level, parse_level
 from bonerisk.io.names import subject_names
 from bonerisk.io.records import Row
 from bonerisk.io.tables import Table, quoted, read_table
@@ -33,6 +33,8 @@ def read_landmark_table(path: Path) -> list[Landmarks]:
     annotations = []
     for (subject, *_), rows in spines.items():
         levels = tuple(level for level in LEVELS if level in rows)
+        beyond = tuple(filter(is_other_level, rows))
+        misspelt = [level for level in rows if level not in (*levels, *beyond)]
         fields = {
             name: _common_cell(table, name, cells[name], [*rows.values()]) for name in _SPINE_COLUMNS if name in cells
         }
@@ -44,7 +46,8 @@ def read_landmark_table(path: Path) -> list[Landmarks]:
                 "mm" if all(units[row] == "mm" for row in rows.values()) else "",
                 fields,
                 {level: {name: cells[name][row] for name in others} for level, row in rows.items()},
-                {level: f"The level {quoted(level)} is not one of T1 to L5." for level in rows if level not in levels},
+                {level: f"The level {quoted(level)} is not one of T1 to L5." for level in misspelt},
+                beyond,
             )
         )
     table.problems.raise_any()
