@@ -163,6 +163,10 @@ def test_a_picture_without_a_pixel_size_gives_no_mm_until_told(host, widget, log
     rows, expected = logic.measure(node, spacing=(1, 0.8)).rows, spine.measure(INTACT).rows
     assert rows[0]["height_unit"] == "mm"
     assert rows[0]["anterior_height"] == pytest.approx(expected[0]["anterior_height"])
+    without_image = addLandmarks(replace(INTACT, points=INTACT.points * 5), "Ann")
+    assert logic.measure(without_image, spacing=0.2).rows[0]["anterior_height"] == pytest.approx(
+        expected[0]["anterior_height"]
+    )
 
 
 def test_a_real_jpeg_from_slicers_loader_claims_no_mm(host, widget, shared):

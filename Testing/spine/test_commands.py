@@ -77,11 +77,14 @@ def test_bad_spines_and_files_do_not_stop_the_rest_and_set_the_exit_status(read_
     assert "<script>" not in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
-def test_spacing_mends_pixels_that_are_not_square(bonerisk, tmp_path):
-    true = synthetic.spine()
-    write_landmarks(tmp_path / "pixels.csv", [replace(true, points=true.points / [0.5, 0.2], unit="")])
+@pytest.mark.parametrize(("name", "unit"), [("pixels.csv", ""), ("pixels.mrk.json", "mm")])
+def test_spacing_mends_pixels_that_are_not_square(bonerisk, tmp_path, name, unit):
+    true = synthetic.spine("pixels")
+    write_landmarks(tmp_path / name, [replace(true, points=true.points / [0.5, 0.2], unit=unit)])
     write_landmarks(tmp_path / "mm.csv", [true])
-    found = bonerisk("spine", "measure", tmp_path / "pixels.csv", "--spacing", "0.5,0.2", "--out", tmp_path / "a").rows
+    unscaled = bonerisk("spine", "measure", tmp_path / name, "--out", tmp_path / "c")
+    assert "pixels are not square" in unscaled.summary["notes"][0]
+    found = bonerisk("spine", "measure", tmp_path / name, "--spacing", "0.5,0.2", "--out", tmp_path / "a").rows
     for row, expected in zip(
         found, bonerisk("spine", "measure", tmp_path / "mm.csv", "--out", tmp_path / "b").rows, strict=True
     ):
@@ -189,3 +192,9 @@ def test_levels_limit_every_count_and_fault_but_keep_the_neighbours(bonerisk, re
     assert (tmp_path / "c" / "landmarks.tps").read_text().count("LM=36") == 2
     with pytest.raises(InputError, match="scores L1-L4, not L2-L4"):
         bonerisk("spine", "score", path, "--levels", "L2-L4", "--out", tmp_path / "s")
+
+
+def test_a_third_size_is_never_guessed(bonerisk, tmp_path):
+    write_landmarks(tmp_path / "voxels.csv", [sagittal(column("L1-L2", unit=""))])
+    with pytest.raises(InputError, match="three sizes"):
+        bonerisk("spine", "measure", tmp_path / "voxels.csv", "--spacing", "0.7,0.7", "--out", tmp_path / "out")

@@ -209,3 +209,12 @@ def test_proposed_points_lie_near_the_true_ones_in_any_plane(mirror):
     errors = np.linalg.norm(spine.propose(replace(truth, points=clicked)).points - solid, axis=-1)
     assert errors[0, 0] == 0
     assert errors.mean() < 3
+
+
+def test_a_cohort_whose_middle_points_lie_deeper_is_pointed_to_its_own_normals():
+    usual = [synthetic.spine(str(seed), seed=seed) for seed in range(30)]
+    deeper = [replace(item, points=item.points + np.outer([0, 1, 0, 0, -1, 0], [0, 0.8])) for item in usual]
+    assert spine.measure(usual).notes == spine.measure(deeper, controls=deeper).notes == []
+    assert "counts of fractures are too high" in spine.measure(deeper).notes[0]
+    with pytest.raises(InputError, match="takes 20 controls at a level, and no level has over 5"):
+        spine.measure(deeper, controls=deeper[:5])

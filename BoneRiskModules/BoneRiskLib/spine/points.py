@@ -63,7 +63,10 @@ def shownLandmarks(markupsNode: Node) -> Landmarks:
 def inPatient(landmarks: Landmarks, markupsNode: Node, spacing: Sequence[float] | None = None) -> Landmarks:
     """In mm, where the points' image has another pixel size than Slicer shows: `spacing`, or its file's."""
     volume = markupsNode.GetNodeReference(IMAGE_ROLE)
-    if not volume or not (spacing := spacing or trueSpacing(volume)):
+    if not volume:
+        # The command scales what has no unit.
+        return replace(landmarks, unit="") if spacing else landmarks
+    if not (spacing := spacing or trueSpacing(volume)):
         return landmarks
     shown = imageOf(volume)
     true = replace(shown, spacing=(*spacing, spacing[-1], spacing[-1])[:3])

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from bonerisk import __version__
+from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import LEVELS, Landmarks, level_span, parse_levels
 from bonerisk.spine import builtin, ratios
+from bonerisk.spine.doubts import placement_doubts, scale_doubts
 from bonerisk.spine.geometry import PLACES, Spines, endplates, heights, level_indices, upright
 from bonerisk.spine.ratios import Normals
 from bonerisk.spine.settings import MorphometrySettings
@@ -126,7 +128,7 @@ def measure(
     """
     annotations = [landmarks] if isinstance(landmarks, Landmarks) else landmarks
     settings, spines = settings or MorphometrySettings(), upright(annotations)
-    tables = ratios.normals_by_sex(upright(controls).points, _sexes(controls)) if controls else builtin.normal_tables()
+    tables = _own_normals(controls) if controls else builtin.normal_tables()
     normals = Normals.of_each(tables, _sexes(annotations, settings.sex))
     values, notes = _measures(spines.points, normals), []
 
@@ -141,10 +143,7 @@ def measure(
         values = {name: np.where(kept, of, "" if of.dtype.kind == "U" else np.nan) for name, of in values.items()}
     if odd := set(_sexes(annotations)) - set(ratios.SEXES):
         notes.append(f"A sex of {min(odd)[:20]!r} is neither F nor M, so those spines have the normals of both sexes.")
-    measured = np.isfinite(values["plain_grade"]).any(axis=1)
-    if doubtful := (measured & ~spines.in_mm & [item.unit == "mm" for item in annotations]).sum():
-        notes.append(f"{doubtful:,} of the spines would not be of human size in mm, so their unit counts as unknown.")
-    return Morphometry(spines, values, normals, notes, settings)
+    return Morphometry(spines, values, normals, [*notes, *scale_doubts(spines), *placement_doubts(values)], settings)
 
 
 def identity(item: Landmarks) -> dict[str, Any]:
@@ -153,6 +152,13 @@ def identity(item: Landmarks) -> dict[str, Any]:
 
 def _graded(row: Mapping[str, Any]) -> str:
     return f"{row['level']} (grade {row['grade']} {row['deformity']})" if row.get("grade") else row["level"]
+
+
+def _own_normals(controls: Sequence[Landmarks]) -> dict[str, Normals]:
+    tables = ratios.normals_by_sex(upright(controls).points, _sexes(controls))
+    if (most := tables[""].count.max()) < ratios.FEWEST_NORMALS:
+        raise InputError(f"--normals takes {ratios.FEWEST_NORMALS} controls at a level, and no level has over {most}.")
+    return tables
 
 
 def _sexes(annotations: Sequence[Landmarks], default: str | None = None) -> list[str]:

@@ -27,7 +27,8 @@ def read_landmarks(
     Parameters
     ----------
     spacing
-        The mm in one unit of the coordinates: one size, or one an axis. It is ignored where the file says mm.
+        The mm in one unit of the coordinates: one size, or one an axis. A table or TPS file that says mm keeps
+        its own. Markups do not, since Slicer says mm of any picture's pixels.
     levels
         Which vertebrae a file without labels holds, such as "L1-L4".
     """
@@ -35,6 +36,7 @@ def read_landmarks(
     match extension(path):
         case ".json" | ".fcsv":
             annotations = [landmarks_in_markups(path, named)]
+            annotations = [replace(item, unit="") for item in annotations] if spacing else annotations
         case ".tps":
             annotations = read_tps(path, named, scaled=spacing is None)
         case _:
@@ -60,5 +62,8 @@ def write_landmarks(path: Path | str, annotations: Sequence[Landmarks], frame: F
 
 
 def _in_mm(landmarks: Landmarks, spacing: Sequence[float]) -> Landmarks:
+    third = landmarks.points[..., 2:][np.isfinite(landmarks.points[..., 2:])]
+    if len(spacing) == 2 and third.size and np.ptp(third):
+        raise InputError(f"The points of {landmarks.title} are in 3D. Give --spacing three sizes: x,y,z.")
     sizes = np.array([*spacing, spacing[-1], spacing[-1]][: landmarks.points.shape[-1]])
     return replace(landmarks, points=landmarks.points * sizes, unit="mm")
