@@ -48,16 +48,18 @@ def benchmarks(size, scratch):
     peers = {"SimpleITK": lambda: sitk.Resample(volume, target, outputPixelType=sitk.sitkFloat32)}
     yield Benchmark("Resample to cubic voxels", shape, lambda: grid.respace(scan, 0.5), peers)
     yield table_benchmark(ROWS[size], scratch / "table.csv", random)
+    yield table_benchmark(ROWS[size] // 10, scratch / "table.xlsx", random)
 
 
 def table_benchmark(rows, path, random):
     names = [f"x{index}" for index in range(12)]
     frame = pd.DataFrame(random.uniform(0, 999, (rows, 12)).round(1), columns=names)
-    frame.to_csv(path, index_label="subject")
+    write, read = (frame.to_csv, pd.read_csv) if path.suffix == ".csv" else (frame.to_excel, pd.read_excel)
+    write(path, index_label="subject")
 
     def ours():
         table = io.read_table(path, ["subject"])
         return np.column_stack([table.numbers(name) for name in names])
 
-    peers = {"pandas": lambda: pd.read_csv(path, dtype={"subject": str})[names].to_numpy()}
-    return Benchmark("Read a table", f"{rows:,} rows", ours, peers, np.testing.assert_allclose)
+    peers = {"pandas": lambda: read(path, dtype={"subject": str})[names].to_numpy()}
+    return Benchmark(f"Read a {path.suffix} table", f"{rows:,} rows", ours, peers, np.testing.assert_allclose)

@@ -36,12 +36,12 @@ def read_field(table: Table, name: str, is_covariate: bool) -> list[str]:
         return [cell.removesuffix(".0").removesuffix(",0") for cell in cells]
     if numeric < counts.total():
         return cells
-    values = table.numbers(name, Problems(name))
     # Digits alone may be a code, such as 007.
-    return [
-        cell if cell.isdigit() or np.isnan(value) else plain_number(value)
-        for cell, value in zip(cells, values, strict=True)
-    ]
+    if all(map(str.isdigit, counts)):
+        return cells
+    values = dict(zip(cells, table.numbers(name, Problems(name)).tolist(), strict=True))
+    plain = {cell: plain_number(value) for cell, value in values.items() if not (cell.isdigit() or np.isnan(value))}
+    return [plain.get(cell, cell) for cell in cells]
 
 
 def _sides(table: Table, cells: list[str]) -> list[str]:

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from bonerisk.errors import InputError, LimitError
-from bonerisk.io.cells import MISSING, column_name, is_missing, readings
+from bonerisk.io.cells import column_name, is_missing, readings
 from bonerisk.io.sheets import MOST_CELLS, Sheet, open_sheets
 
 _HEADER_WITHIN = 100
@@ -69,7 +69,9 @@ class Table:
 
     def texts(self, name: str) -> list[str]:
         """A column with missing values as "". One that is absent is all missing."""
-        return ["" if cell.lower() in MISSING else cell for cell in self.columns.get(name) or [""] * len(self)]
+        cells = self.columns.get(name) or [""] * len(self)
+        missing = set(filter(is_missing, set(cells)))
+        return ["" if cell in missing else cell for cell in cells]
 
     def numbers(self, name: str, problems: Problems | None = None) -> np.ndarray:
         """A column as numbers, with NaN where a value is missing. A cell that is no number is a problem."""
@@ -138,10 +140,11 @@ def read_table(path: Path | str, required: Sequence[str] = (), expected: Sequenc
     if sheet.may_span_lines:
         _check_quotes(rows, body, sheet.delimiter, problems)
     columns: dict[str, list[str]] = {}
+    every_cell = list(chain.from_iterable(body))
     for index, name in enumerate(names):
         if not name:
             continue
-        cells = _tidy([cells[index] for cells in body])
+        cells = _tidy(every_cell[index :: len(names)])
         if columns.setdefault(name, cells) != cells:
             if name in wanted:
                 problems.add(start + 1, f"Two columns are called {name}. Rename or remove one.")
