@@ -165,3 +165,9 @@ def test_a_kept_model_opens_and_scores_the_same(method, expected):
     model = spine.load_model(MODELS / f"{method}-format-1.bonerisk")
     rows = spine.score(read_landmarks(MODELS / "spines.csv"), model).rows
     assert [row["score"] for row in rows] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_spine_that_is_copied_to_another_subject_is_refused():
+    people = synthetic.cohort(6, 6)
+    with pytest.raises(InputError, match=f"copy: Its points are those of {people[0].subject}"):
+        spine.train([*people, replace(people[0], subject="copy")], ("control", "case"))

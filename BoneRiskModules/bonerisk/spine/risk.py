@@ -130,6 +130,7 @@ def train(
     levels = _training_levels(spines, settings)
     shapes, notes = Shapes.of(spines, levels), []
     _check_learnable(shapes, classes, settings)
+    _refuse_copies(spines.annotations)
     if later := first.count(False):
         notes.append(f"{later:,} later visits were left out, since they may already show the outcome.")
     if obstacle := leave_out_obstacle(shapes.scans, classes, settings):
@@ -204,6 +205,19 @@ def load_model(path: Path | str = builtin.LUMBAR_MODEL) -> learning.Model:
     if not isinstance(model.extras, Mapping) or not isinstance(model.extras.get("population"), Population):
         raise InputError("The model file is damaged: it does not say which levels it scores. Train it again.")
     return model
+
+
+def _refuse_copies(annotations: Sequence[Landmarks]) -> None:
+    """One spine under two names would be in a training fold and in its test fold at once."""
+    owners: dict[bytes, str] = {}
+    copies = [
+        (item.title, f"Its points are those of {owner}.")
+        for item in annotations
+        if np.isfinite(item.points).any()
+        and (owner := owners.setdefault(item.points.tobytes(), item.subject)) != item.subject
+    ]
+    if copies:
+        raise InputError(f"Some subjects have the very same points. Keep one of each.\n{failure_list(copies)}")
 
 
 def _check_learnable(shapes: Shapes, classes: Sequence[str], settings: ShapeTrainSettings) -> None:
