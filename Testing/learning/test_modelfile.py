@@ -7,7 +7,7 @@ import pytest
 
 from bonerisk.errors import BoneRiskError, InputError, LimitError
 from bonerisk.learning.covariates import Covariate
-from bonerisk.learning.modelfile import model_bytes, read_model
+from bonerisk.learning.modelfile import _checksum, model_bytes, read_model
 
 CONTENT = {
     "a": np.arange(6.0).reshape(2, 3),
@@ -63,6 +63,10 @@ def test_absurd_or_pickled_arrays_are_refused(path, shape, dtype):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"shape": shape, "descr": dtype, "fortran_order": False})
     rewrite(path, "arrays/0.npy", lambda _: header.getvalue())
+    with zipfile.ZipFile(path) as archive:
+        document = json.loads(archive.read("model.json"))
+        document["checksum"] = _checksum(document["content"], archive)
+    rewrite(path, "model.json", lambda _: json.dumps(document))
     with pytest.raises(InputError, match="damaged"):
         read_model(path, "spine")
 
@@ -80,3 +84,11 @@ def test_damage_is_refused_or_harmless(path):
             assert path.name in str(error)
             refused += 1
     assert refused > 250
+
+
+def test_an_edited_model_is_refused(path):
+    shorter = io.BytesIO()
+    np.save(shorter, np.arange(2.0))
+    rewrite(path, "arrays/0.npy", lambda _: shorter.getvalue())
+    with pytest.raises(InputError, match=r"theirs\.bonerisk is damaged"):
+        read_model(path, "spine")

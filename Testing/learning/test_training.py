@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 
+from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.learning import finish_scoring, finish_training, load_model, score, train
 from bonerisk.learning.folds import grouped_folds
@@ -131,7 +132,12 @@ def test_new_people_are_external_and_training_people_apparent(scorer, make_cohor
     assert external.performance["ppv"] < 0.5 < 0.9 < external.performance["npv"]
     assert np.mean([row["unlike_training"] for row in external.rows]) < 0.04
     assert np.mean([row["percentile"] for row in external.rows]) == pytest.approx(50, abs=5)
-    assert score(model, *make_cohort(100)).performance["evaluation"] == "apparent"
+    features, scans, classes = make_cohort(100)
+    again = score(model, features.round(3), scans, classes)
+    assert again.performance["evaluation"] == "apparent"
+    assert all(row["in_training"] for row in again.rows)
+    reversed_order = score(model, features, scans, classes[::-1], ScoreSettings(classes=classes[::-1]))
+    assert reversed_order.performance["auc"] == pytest.approx(1 - again.performance["auc"], abs=1e-3)
 
 
 def test_strange_features_or_covariates_are_flagged(scorer, make_cohort):
@@ -154,7 +160,13 @@ def test_files_of_train_and_score(scorer, make_cohort, tmp_path, read_csv):
     features, scans, classes = make_cohort(classes=("<b>$a$", "mid", "case"))
     training = train(scorer, features, scans, classes, WITH_AGE, rivals={"twin": scorer})
     with Run("spine train", [], [WITH_AGE], StudySettings(out=tmp_path / "trained")) as run:
-        finish_training(run, "Title", training, failures=[("lost", "No landmarks.")])
+        finish_training(
+            run,
+            "Title",
+            training,
+            failures=[("lost", "No landmarks.")],
+            scans=[Scan("lost", fields={"age": "80"}), *scans],
+        )
     summary = json.loads((run.folder / "summary.json").read_text())
     rows = read_csv(run.folder / "results.csv")
     extremes = [row for row in rows if row["label"] in (classes[0], "case")]
@@ -162,7 +174,8 @@ def test_files_of_train_and_score(scorer, make_cohort, tmp_path, read_csv):
     assert summary["auc"] == pytest.approx(
         auc([r["label"] == "case" for r in extremes], [float(r["score"]) for r in extremes])
     )
-    assert (rows[-1]["subject"], rows[-1]["error"]) == ("lost", "No landmarks.")
+    assert (rows[0]["subject"], rows[0]["age"], rows[0]["error"]) == ("lost", "80", "No landmarks.")
+    assert [row["age"] for row in rows[1:]] == [scan.fields["age"] for scan in scans]
     assert "<b>$a$" not in (run.folder / "report.html").read_text()
     with zipfile.ZipFile(run.folder / "model.bonerisk") as archive:
         assert not any(b"person-" in archive.read(name) for name in archive.namelist())
@@ -171,3 +184,17 @@ def test_files_of_train_and_score(scorer, make_cohort, tmp_path, read_csv):
     assert scoring.rows == score(training.model, features, scans, classes).rows
     with Run("spine score", [], [], StudySettings(out=tmp_path / "scored")) as run:
         assert finish_scoring(run, "Title", scoring).summary["evaluation"] == "apparent"
+
+
+def test_one_scan_under_two_subjects_is_refused(scorer, make_cohort):
+    features, scans, classes = make_cohort()
+    features[7] = features[2]
+    with pytest.raises(InputError, match="person-0-2 and person-0-7"):
+        train(scorer, features, scans, classes, QUICK)
+
+
+def test_strong_covariates_lend_a_useless_score_no_significance(scorer, make_cohort):
+    settings = replace(WITH_AGE, permutations=19)
+    figures = train(scorer, *make_cohort(effect=0, age_effect=3), settings).model.performance
+    assert figures["auc"] > 0.9
+    assert figures["permutation_p"] > 0.05

@@ -136,3 +136,8 @@ def test_the_contact_sheet_starts_with_the_outlier(write_scans, out):
 def test_no_path_reaches_an_output(write_scans, out, tmp_path):
     run_toy(write_scans(1, 2), out)
     assert not any(tmp_path.name.encode() in file.read_bytes() for file in out.rglob("*") if file.is_file())
+
+
+def test_values_equal_but_for_rounding_are_plotted_and_not_outlying(write_scans, out):
+    run_toy(write_scans(*[0.3] * 10, 0.1 + 0.2), out)
+    assert "outlying" not in (out / "report.html").read_text()

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bonerisk.io.records import Row
+from bonerisk.cohort import Scan
+from bonerisk.io.records import Row, column_names
 from bonerisk.learning.modelfile import MODEL_FILE
 from bonerisk.learning.rows import COLUMNS
 from bonerisk.learning.scoring import Scoring
@@ -14,7 +15,7 @@ from bonerisk.learning.training import Training
 from bonerisk.report.blocks import Column, Note, Section, Table, Text
 from bonerisk.stats.roc import roc_curve
 from bonerisk.study.outcome import Content
-from bonerisk.study.overview import IDENTITY, headline_blocks
+from bonerisk.study.overview import IDENTITY, headline_blocks, row_part
 from bonerisk.study.run import Results, Run
 
 _MOST_HEADLINED = 8
@@ -31,15 +32,17 @@ def finish_training(
     files: Mapping[str, Content] | None = None,
     columns: Sequence[Column] = (),
     failures: Sequence[tuple[str, str]] = (),
+    scans: Sequence[Scan] = (),
 ) -> Results:
     """Write model.bonerisk and roc.csv beside the standard files.
 
-    The keywords add the analysis's own parts. To add columns to the rows, `dataclasses.replace` them.
+    `scans` is the whole cohort, failed scans too, and gives results.csv its order. The other keywords add
+    the analysis's own parts. To add columns to the rows, `dataclasses.replace` them.
     """
     model, figures = training.model, dict(training.model.performance)
     notes = [*notes, *imputation_notes(figures["missing_covariates"])]
     first, *rest = performance_sections(figures, training.is_case, training.curves, [c.name for c in model.covariates])
-    rows = [*training.rows, *_failed_rows(failures)]
+    rows = _with_failures(training.rows, failures, scans)
     return run.finish(
         title,
         rows,
@@ -72,6 +75,7 @@ def finish_scoring(
     files: Mapping[str, Content] | None = None,
     columns: Sequence[Column] = (),
     failures: Sequence[tuple[str, str]] = (),
+    scans: Sequence[Scan] = (),
 ) -> Results:
     """Write classes.csv and, for a labelled cohort, roc.csv beside the standard files. See `finish_training`."""
     model, scored, figures = scoring.model, scoring.rows, scoring.performance
@@ -92,7 +96,7 @@ def finish_scoring(
     if figures:
         page[:0] = performance_sections(figures, scoring.is_case, scoring.curves, [c.name for c in model.covariates])
         own_files["roc.csv"] = _roc_rows(scoring.is_case, scoring.curves)
-    rows = [*scored, *_failed_rows(failures)]
+    rows = _with_failures(scored, failures, scans)
     own_summary = {
         **({"headline": headline(figures), **figures} if figures else {}),
         "cutoff": pair.cutoffs[pair.main],
@@ -124,8 +128,17 @@ def _flag_notes(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _failed_rows(failures: Sequence[tuple[str, str]]) -> list[Row]:
-    return [{"subject": subject, "error": error} for subject, error in failures]
+def _with_failures(rows: Sequence[Row], failures: Sequence[tuple[str, str]], scans: Sequence[Scan]) -> list[Row]:
+    """The rows and a row per failure, in the cohort's order, so that they line up with the user's table."""
+    place = {name: number for number, scan in reversed([*enumerate(scans)]) for name in (scan.subject, scan.title)}
+    failed = [
+        {"subject": scans[place[name]].subject, **scans[place[name]].fields} if name in place else {"subject": name}
+        for name, _ in failures
+    ]
+    every = [*rows, *(row | {"error": error} for row, (_, error) in zip(failed, failures, strict=True))]
+    every.sort(key=lambda row: place.get(f"{row['subject']} {row_part(row)}", place.get(row["subject"], len(scans))))
+    names = column_names([*rows, *every])
+    return [{name: row.get(name) for name in names} for row in every] if failures else every
 
 
 def _table(rows: Sequence[Row], columns: Sequence[Column], folded: bool) -> Section:

@@ -51,7 +51,7 @@ class PairModel:
     ) -> Self:
         members = np.isin(labels, pair)
         covariates, is_case = covariates[members], (labels[members] == pair[1]).astype(int)
-        fitted, held_out = fit_with_held_out(scorer, features[members], is_case, person[members], seed)
+        fitted, held_out = fit_with_held_out(scorer.for_pair(*pair), features[members], is_case, person[members], seed)
         baseline = blend = None
         if covariates.size:
             baseline = Logistic.fit(covariates, is_case)

@@ -47,14 +47,15 @@ def model_bytes(kind: str, content: Any) -> bytes:
     """The file for a model of `kind`, the command group that it serves, such as "spine"."""
     arrays: list[np.ndarray] = []
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": kind, "written_by": __version__}
-    document = json.dumps(header | {"content": _encode(content, arrays)}, indent=1, allow_nan=False)
+    encoded = _encode(content, arrays)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
-        archive.writestr(zipfile.ZipInfo("model.json"), document)
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
+        document = header | {"checksum": _checksum(encoded, archive), "content": encoded}
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(document, indent=1, allow_nan=False))
     return packed.getvalue()
 
 
@@ -68,11 +69,19 @@ def read_model(path: Path | str, kind: str) -> Any:
             _check_size(archive, path)
             document = json.loads(archive.read("model.json"))
             _check_header(document, path, kind)
+            if document["checksum"] != _checksum(document["content"], archive):
+                raise ValueError("edited")
             return _decode(document["content"], archive, {})
     except (*_DAMAGE, OSError, AttributeError):
         raise InputError(
-            f"{path.name} is damaged, cut short or not a BoneRisk model. Copy or train it again."
+            f"{path.name} is damaged, cut short, edited or not a BoneRisk model. Copy or train it again."
         ) from None
+
+
+def _checksum(encoded: Any, archive: zipfile.ZipFile) -> int:
+    """Ties the parts together. The zip's own checksums only show that each is as it was packed."""
+    arrays = sorted((entry.filename, entry.CRC) for entry in archive.infolist() if entry.filename.endswith(".npy"))
+    return zlib.crc32(json.dumps([encoded, arrays]).encode())
 
 
 def _check_size(archive: zipfile.ZipFile, path: Path) -> None:

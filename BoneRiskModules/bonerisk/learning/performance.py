@@ -1,6 +1,7 @@
 """How well scores tell two classes apart, with the person as the unit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -33,11 +34,15 @@ class Judge:
     def figures(self, scores: np.ndarray, margins: np.ndarray) -> Figures:
         """The AUC, and the two-by-two measures of calling a case where the margin over the cutoff is positive."""
         table = Confusion.of(self.is_case, self.per_person(margins) > 0)
+        area = delong(self.is_case, self.per_person(scores))
+        if self.evaluation == "cross-validated" and area.value < 0.5:
+            # Pooling folds pulls a useless score below 0.5, which is no finding.
+            area = replace(area, p=np.nan)
         return {
             "evaluation": self.evaluation,
             "cases": table.tp + table.fn,
             "controls": table.tn + table.fp,
-            **spread("auc", delong(self.is_case, self.per_person(scores))),
+            **spread("auc", area),
             **spread("sensitivity", table.sensitivity),
             **spread("specificity", table.specificity),
             **spread("accuracy", table.accuracy),

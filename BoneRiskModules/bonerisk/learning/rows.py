@@ -38,5 +38,6 @@ def score_rows(
         {"subject": scan.subject}
         | {name: scan.fields[name] for name in (*IDENTIFYING_COLUMNS, "label") if name in scan.fields}
         | {name: values[index] for name, values in columns.items()}
+        | {name: cell for name, cell in scan.fields.items() if name not in columns}
         for index, scan in enumerate(scans)
     ]

@@ -39,6 +39,10 @@ class Scorer(ClassifierMixin, BaseEstimator):
     def predict(self, X: np.ndarray) -> np.ndarray:
         return (self.decision_function(X) > 0).astype(int)
 
+    def for_pair(self, lower: int, higher: int) -> Self:  # noqa: ARG002
+        """The scorer for one pair of several classes, where a method has a recipe for each."""
+        return self
+
     def traits(self, X: np.ndarray) -> np.ndarray:
         """The numbers, a row per scan, by which a subject can be unlike the training data."""
         return np.reshape(X, (len(X), -1))

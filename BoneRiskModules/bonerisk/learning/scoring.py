@@ -61,13 +61,18 @@ def score(
         numeric = np.concatenate([[not covariate.categories] * covariate.width for covariate in model.covariates])
         unlike |= (abs(first.baseline.standardised(covariates)[:, numeric]) > _FARTHEST_COVARIATE).any(axis=1)
     seen = model.typicality.in_training(traits)
-    percentiles = np.interp(scores[0][first.main], first.quantiles[2], PERCENTILES)
+    # From both ends, so that a score that many share gets the middle of their ranks.
+    main, quantiles = scores[0][first.main], first.quantiles[2]
+    percentiles = (np.interp(main, quantiles, PERCENTILES) + 100 - np.interp(-main, -quantiles[::-1], PERCENTILES)) / 2
     rows = score_rows(model, scans, scores, [margin[first.main] for margin in margins])
     for row, *flags in zip(rows, percentiles.round(1).tolist(), unlike.tolist(), seen.tolist(), strict=True):
         row.update(zip(("percentile", "unlike_training", "in_training"), flags, strict=True))
     scoring = Scoring(model, rows, count_missing(model.covariates, scans))
 
-    labels, subjects = _labels(model, scans, classes), np.array([scan.subject for scan in scans])
+    labels, subjects = (
+        _labels(model, scans, classes, bool(settings.classes)),
+        np.array([scan.subject for scan in scans]),
+    )
     evaluation: Evaluation = "apparent" if seen[labels >= 0].any() else "external"
     by_pair = []
     for pair, of_pair, margin in zip(class_pairs(len(model.classes)), scores, margins, strict=True):
@@ -88,10 +93,10 @@ def score(
     return replace(scoring, performance=plain(by_pair[0] | {"pairs": by_pair if len(by_pair) > 1 else []}))
 
 
-def _labels(model: Model, scans: Sequence[Scan], classes: Sequence[str]) -> np.ndarray:
-    """Each scan's class in the model's order, or -1 where that is not known."""
+def _labels(model: Model, scans: Sequence[Scan], classes: Sequence[str], order_given: bool) -> np.ndarray:
+    """Each scan's class in the model's order, or -1 where that is not known. A given order outranks the names."""
     known = [name.casefold() for name in model.classes]
-    if all(name.casefold() in known for name in classes):
+    if all(name.casefold() in known for name in classes) and not (order_given and len(classes) == len(known)):
         rank = {name: known.index(name.casefold()) for name in classes}
     elif len(classes) == len(known):
         rank = {name: index for index, name in enumerate(classes)}

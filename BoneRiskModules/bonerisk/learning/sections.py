@@ -9,7 +9,7 @@ import numpy as np
 from bonerisk.learning.model import COMBINED, COVARIATES, IMAGE, Model
 from bonerisk.learning.performance import Figures
 from bonerisk.report.blocks import Block, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles
-from bonerisk.report.charts import COLORS, chart
+from bonerisk.report.charts import COLORS, bin_edges, chart
 from bonerisk.stats.roc import auc, roc_curve
 
 _SMALL_CLASS = 20
@@ -118,13 +118,18 @@ def _overview(figures: Figures) -> list[Block]:
     if min(figures["cases"], figures["controls"]) < _SMALL_CLASS:
         blocks.append(Note(f"A class has fewer than {_SMALL_CLASS} people, so every figure here is very uncertain."))
     if figures["auc_low"] is None:
-        blocks.append(Note("The AUC has no interval: the classes do not overlap, or one has a single person."))
+        blocks.append(
+            Note(
+                "The AUC has no interval: the classes do not overlap, all scores are equal, or a class has one person."
+            )
+        )
     return blocks
 
 
 def _added_value(figures: Figures, covariates: Sequence[str]) -> Section:
     gain, names = figures["added_value"], ", ".join(covariates)
-    if gain["auc_gain_low"] is not None and gain["auc_gain_low"] > 0:
+    # Useless covariates score below 0.5 in cross-validation, so beating them is not enough.
+    if (gain["auc_gain_low"] or 0) > 0 and (figures["auc_low"] or figures["auc"]) > 0.5:
         verdict = "Yes."
     else:
         verdict = "These data do not show that it does."
@@ -151,7 +156,9 @@ def _details(figures: Figures) -> list[Block]:
         facts["AUC of one repeat, with its split-to-split spread"] = f"{figures['auc_repeat_mean']:.3f}{spread}"
         facts["AUC within a fold, mean"] = f"{figures['auc_fold_mean']:.3f}"
     if "permutation_p" in figures:
-        facts["Shuffled labels: mean AUC, p"] = f"{figures['permutation_auc_mean']:.3f}, {_p(figures['permutation_p'])}"
+        facts["This score alone, labels shuffled: mean AUC, p"] = (
+            f"{figures['permutation_auc_mean']:.3f}, {_p(figures['permutation_p'])}"
+        )
     if "ppv" in figures:
         facts["Predictive value, positive and negative"] = f"{interval(figures, 'ppv')}, {interval(figures, 'npv')}"
     for name, counts in figures.get("choices", {}).items():
@@ -186,7 +193,7 @@ def _draw_roc(is_case: np.ndarray, curves: Mapping[str, np.ndarray], axes: Any) 
 
 
 def _draw_scores(is_case: np.ndarray, scores: np.ndarray, names: Sequence[str], axes: Any) -> None:
-    bins = np.histogram_bin_edges(scores, min(25, 4 + len(scores) // 8))
+    bins = bin_edges(scores, min(25, 4 + len(scores) // 8))
     for label, name in enumerate(names):
         group = scores[is_case == label]
         axes.hist(group, bins, weights=np.full(len(group), 100 / len(group)), alpha=0.6, label=f"label {name}")

@@ -68,6 +68,7 @@ def train(
     `extras` and the settings go into the model, so neither may hold a name or a path.
     """
     check_trainable(scans, classes, settings)
+    _refuse_copies(scorer.traits(features), scans)
     covariates = tuple(Covariate.of(name, scans) for name in settings.covariates)
     labels = [classes.index(scan.fields["label"]) for scan in scans]
     sample = Sample.of(features, labels, [scan.subject for scan in scans], encode(covariates, scans))
@@ -98,7 +99,7 @@ def train(
     }
     if settings.permutations:
         shuffling = steps.next(settings.permutations / settings.repeats)
-        performance |= _permutation_test(scorer, sample, settings, pairs[0], validations[0].scores[main][0], shuffling)
+        performance |= _permutation_test(scorer, bare, settings, pairs[0], validations[0].scores[IMAGE][0], shuffling)
 
     steps.next(0.1)(0, "Fitting the model to everybody")
     fitted = tuple(sample.fit(scorer, pair, settings) for pair in pairs)
@@ -113,6 +114,14 @@ def train(
         row["folds"] = " ".join(map(str, validations[0].fold_of[:, index] + 1))
     curves = validations[0].scores | {name: contest.scores[IMAGE] for name, contest in contests.items()}
     return Training(model, rows, judges[0].is_case, {name: judges[0].per_person(s) for name, s in curves.items()})
+
+
+def _refuse_copies(traits: np.ndarray, scans: Sequence[Scan]) -> None:
+    """One scan under two subjects would be on both sides of a fold."""
+    owners: dict[bytes, str] = {}
+    for row, scan in zip(traits, scans, strict=True):
+        if (owner := owners.setdefault(row.tobytes(), scan.subject)) != scan.subject:
+            raise InputError(f"{owner} and {scan.subject} have the very same scan. Remove the copy from the cohort.")
 
 
 def _figures(judge: Judge, validation: Validation, main: str, settings: TrainSettings) -> Figures:
@@ -157,7 +166,7 @@ def _permutation_test(
         scores = cross_validate(
             scorer, shuffled, settings, pair=pair, repeats=repeated_folds(shuffled, settings)[:1]
         ).scores
-        areas.append(area(shuffled, scores.get(COMBINED, scores[IMAGE])))
+        areas.append(area(shuffled, scores[IMAGE]))
     return {"permutation_p": permutation_p(area(sample, observed), areas), "permutation_auc_mean": np.mean(areas)}
 
 

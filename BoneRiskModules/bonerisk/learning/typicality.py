@@ -9,7 +9,9 @@ from bonerisk.learning.modelfile import storable
 
 _MOST_COMPONENTS = 10
 _FOLDS = 5
-_SAME = 1e-7
+_MARKS = 5
+# In training SDs: wide enough for a table that was saved again with fewer digits.
+_SAME = 3e-3
 
 
 @storable("typicality")
@@ -17,8 +19,8 @@ _SAME = 1e-7
 class Typicality:
     """A Mahalanobis distance from probabilistic PCA, which holds up with more traits than subjects.
 
-    `limit` is the 99th percentile of held-out training subjects' distances. `marks` holds two numbers
-    per training scan, enough to recognise it and too few to rebuild it.
+    `limit` is the 99th percentile of held-out training subjects' distances. `marks` holds five fixed mixtures
+    of each training scan's traits, by which it is recognised.
     """
 
     mean: np.ndarray
@@ -47,18 +49,18 @@ class Typicality:
     def in_training(self, traits: np.ndarray) -> np.ndarray:
         marks = self._marks(traits)
         starts, stops = (np.searchsorted(self.marks[:, 0], marks[:, 0] + shift) for shift in (-_SAME, _SAME))
+        candidates = (self.marks[start:stop] for start, stop in zip(starts, stops, strict=True))
         return np.array(
-            [
-                (abs(self.marks[a:b, 1] - mark) < _SAME).any()
-                for a, b, mark in zip(starts, stops, marks[:, 1], strict=True)
-            ]
+            [(abs(near - own) < _SAME).all(axis=1).any() for near, own in zip(candidates, marks, strict=True)]
         )
 
     def _standardised(self, traits: np.ndarray) -> np.ndarray:
         return np.nan_to_num((traits - self.mean) / self.scale)
 
     def _marks(self, traits: np.ndarray) -> np.ndarray:
-        return np.column_stack([self.distance(traits), self._standardised(traits) @ self.axes[0]])
+        width = traits.shape[1]
+        mixtures = np.cos(np.outer(np.arange(1, width + 1) ** 2, np.arange(1, _MARKS + 1)))
+        return self._standardised(traits) @ mixtures * np.sqrt(2 / width)
 
     @classmethod
     def _fit(cls, traits: np.ndarray) -> Self:
@@ -71,4 +73,4 @@ class Typicality:
         kept = max(1, min(_MOST_COMPONENTS, width // 2, count // 5))
         variances = singular**2 / count
         rest = max(float(variances[kept:].sum()) / max(1, width - kept), 1e-2)
-        return cls(mean, scale, axes[:kept], np.maximum(variances[:kept], rest), rest, np.inf, np.empty((0, 2)))
+        return cls(mean, scale, axes[:kept], np.maximum(variances[:kept], rest), rest, np.inf, np.empty((0, _MARKS)))

@@ -4,6 +4,8 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from bonerisk.report.blocks import Picture
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Controls take the first, cases the second.
@@ -30,3 +32,9 @@ def chart(draw: Callable[[Any], object], caption: str, size: tuple[float, float]
         drawing = io.BytesIO()
         figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
     return Picture(drawing.getvalue(), caption, "svg+xml")
+
+
+def bin_edges(values: np.ndarray, count: int) -> np.ndarray:
+    """Edges for a histogram. Values that differ by rounding alone share a bin."""
+    room = 0.0 if np.ptp(values) > 1e-6 * abs(values).max() else 0.01 * abs(values).max() or 0.5
+    return np.linspace(values.min() - room, values.max() + room, count + 1)

@@ -15,7 +15,7 @@ from bonerisk import __version__
 from bonerisk.cohort import IDENTIFYING_COLUMNS
 from bonerisk.io.records import Row, column_names, plain
 from bonerisk.report.blocks import Block, Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles, shown
-from bonerisk.report.charts import chart
+from bonerisk.report.charts import bin_edges, chart
 from bonerisk.study.outcome import Finished
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "scikit-image", "SimpleITK")
@@ -112,7 +112,7 @@ def contact_sheet(finished: Sequence[Finished], columns: Sequence[Column]) -> li
         if not known.size:
             continue
         centre = np.median(known)
-        spread = 1.4826 * np.median(abs(known - centre)) or known.std() or 1.0
+        spread = max(1.4826 * np.median(abs(known - centre)) or known.std(), 1e-3 * abs(centre)) or 1.0
         for index, values in enumerate(per_scan):
             for value in values:
                 if (deviation := abs(value - centre) / spread) > distance[index]:
@@ -180,5 +180,5 @@ def _headlines(rows: Sequence[Row], columns: Sequence[Column]) -> list[Column]:
 
 
 def _histogram(values: np.ndarray, column: Column, axes: Any) -> None:
-    axes.hist(values, bins=min(30, round(np.sqrt(len(values))) + 2))
+    axes.hist(values, bin_edges(values, min(30, round(np.sqrt(len(values))) + 2)))
     axes.set(xlabel=column.heading, ylabel="Count")

@@ -91,7 +91,6 @@ class Run:
         progress: Progress | None = None,
         key: Any = None,
         shared_files: Sequence[Path] = (),
-        cache: Path | None = None,
     ) -> list[Finished]:
         """Analyse the scans that are not finished yet, on all cores, and write their files.
 
@@ -103,12 +102,10 @@ class Run:
             Plain values that stand for all else that `work` depends on. By default, the run's settings.
         shared_files
             Files that `work` reads for every scan, such as a model. All scans are redone if one changes.
-        cache
-            Where to keep finished scans for other runs too, instead of in the output folder.
         """
         progress = progress or portion(self.progress, 0, 0.95)
         recipe = (__version__, self.command, self._values if key is None else key, [*map(_stamp, shared_files)])
-        tasks = self._tasks(work, scans, digest(recipe), (cache or self._folder.records).resolve())
+        tasks = self._tasks(work, scans, digest(recipe))
         if len(tasks) == 1:
             sections = tasks[0].run(progress).sections()
             finished = [replace(tasks[0].load() or Finished(scans[0]), sections=sections)]
@@ -185,7 +182,7 @@ class Run:
             page.insert(0, Section("Not analysed", [Note(overview.failure_list(failures, most=200))]))
 
         report = partial(write_report, title=title, subtitle=subtitle, sections=page)
-        files = {**(files or {}), "report.html": report, "summary.json": summary, "results.csv": rows}
+        files = {**(files or {}), "results.csv": rows, "summary.json": summary, "report.html": report}
         writer = self._writer(self._inputs)
         writer.check(files)
         self._folder.begin_results({*self._files, *files}, self._records, writer)
@@ -195,7 +192,7 @@ class Run:
     def _writer(self, inputs: Iterable[Path]) -> Writer:
         return Writer(self.folder, frozenset(inputs), self.study.overwrite)
 
-    def _tasks(self, work: Work, scans: Sequence[Scan], recipe: str, records: Path) -> list["_Task"]:
+    def _tasks(self, work: Work, scans: Sequence[Scan], recipe: str) -> list["_Task"]:
         # A cluster's workers have another working directory.
         scans = [replace(scan, files={role: path.absolute() for role, path in scan.files.items()}) for scan in scans]
         self._inputs.update(path.resolve() for scan in scans for path in scan.files.values())
@@ -206,7 +203,7 @@ class Run:
         tasks = []
         for scan, prefix in zip(scans, prefixes, strict=True):
             stamps = {role: _stamp(path) for role, path in scan.files.items()}
-            record = records / f"{digest(recipe, prefix, scan.fields, stamps)}.npz"
+            record = self._folder.records / f"{digest(recipe, prefix, scan.fields, stamps)}.npz"
             tasks.append(_Task(work, scan, self._writer(inputs_in[(self.folder / prefix).resolve()]), prefix, record))
         return tasks
 

@@ -30,8 +30,8 @@ def run_tasks(
 ) -> Iterator[tuple[int, BaseException | None]]:
     """Yield each task's index as it ends, with its error if it failed. `tick` can cancel by raising."""
     if scheduler:
-        with _cluster(scheduler) as cluster:
-            for index, error in _drain(cluster, tasks, deque(range(len(tasks))), _CLUSTER_QUEUE, tick):
+        with cluster(scheduler) as workers:
+            for index, error in _drain(workers, tasks, deque(range(len(tasks))), _CLUSTER_QUEUE, tick):
                 yield index, BrokenExecutor() if type(error).__name__ == "KilledWorker" else error
         return
 
@@ -97,7 +97,8 @@ def exit_with(parent: int) -> None:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
+def cluster(address: str) -> Iterator[Executor]:
+    """The workers of the Dask scheduler at `address`."""
     try:
         from distributed import Client
     except ImportError:
