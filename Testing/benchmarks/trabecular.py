@@ -12,7 +12,6 @@ from bonerisk.io import read_image, read_table, write_image
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular import TrabecularSettings, synthetic
 from bonerisk.trabecular.structure.euler import euler_number
-from bonerisk.trabecular.structure.extension import extend
 from bonerisk.trabecular.structure.skeleton import skeletonize
 from bonerisk.trabecular.structure.surface import surface_area
 from plain import trabecular as plain
@@ -74,7 +73,7 @@ def _whole_command(side, scratch, with_peers):
 
     peers = {}
     if with_peers:
-        phases = (bone, ~bone, ~skeletonize(extend(bone, None)).mask)
+        phases = (bone, ~bone, ~skeletonize(bone).mask)
         peers["porespy's three maps alone"] = lambda: [porespy.filters.local_thickness(phase) for phase in phases]
     yield Benchmark(
         "trabecular measure",
@@ -105,14 +104,14 @@ def _topology_and_surface(side):
     for title, ours, theirs, check in (
         (
             "Skeleton",
-            lambda: skeletonize(extend(bone, None)).mask,
+            lambda: skeletonize(bone).mask,
             lambda: morphology.skeletonize(bone),
             similar_length,
         ),
         ("Euler number", lambda: euler_number(bone), lambda: measure.euler_number(bone, 3), equal),
         (
             "Surface area",
-            lambda: surface_area(extend(bone, None), STEP),
+            lambda: surface_area(bone, STEP),
             lambda: plain.marching_cubes_area(bone, STEP),
             similar_area,
         ),

@@ -47,6 +47,15 @@ def test_median_equals_scipys(seed, radius):
     assert np.array_equal(filters.median(noise(seed), radius), ndimage.median_filter(noise(seed), 2 * radius + 1))
 
 
+def test_filters_leave_no_seam_between_slabs():
+    voxels = noise(0, (30, 200, 220))
+    smoothed = filters.correlate(voxels, filters.separable(*[filters.gaussian(2)] * 3))
+    assert np.allclose(smoothed, ndimage.gaussian_filter(voxels.astype(np.float32), 2), atol=1e-3)
+    assert np.array_equal(
+        filters.median(voxels, 1)[:, :9, :9], ndimage.median_filter(voxels[:, :10, :10], 3)[:, :9, :9]
+    )
+
+
 @given(seeds)
 def test_statistics_come_from_the_region_alone(seed):
     voxels, region = scan().voxels, np.random.default_rng(seed).random(RODS.shape) < 0.3

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from bonerisk.trabecular import TrabecularSettings, morphometry, synthetic
-from bonerisk.trabecular.structure.extension import extend
 from bonerisk.trabecular.structure.fabric import Intercepts
 from bonerisk.trabecular.structure.indices import count
 from bonerisk.trabecular.structure.surface import surface_area
@@ -99,19 +98,19 @@ def test_counts_pass_two_to_the_31st():
 
 @pytest.mark.parametrize("step", [(1, 1, 1), (2, 1, 1)])
 def test_area_of_a_ball(step):
-    area = surface_area(extend(synthetic.ball(26, 20, 0.3, step), None), np.array(step, float))
+    area = surface_area(synthetic.ball(26, 20, 0.3, step), np.array(step, float))
     assert area == pytest.approx(400 * np.pi, rel=0.01 if step[0] == 1 else 0.02)
 
 
 def test_cut_faces_are_no_surface():
     region = synthetic.rod(40, 30, (1, 0, 0))
     slab = synthetic.plate(40, 6, (1, 0, 0), 0.5) & region
-    assert surface_area(extend(slab, region), CUBIC, region) == pytest.approx(2 * region[0].sum())
+    assert surface_area(slab, CUBIC, region) == pytest.approx(2 * region[0].sum())
 
 
 def test_area_agrees_with_marching_cubes_on_thick_bone():
     bone = synthetic.random_field((60, 60, 60), 5, 2) > 0.3
-    assert surface_area(extend(bone, None), CUBIC) == pytest.approx(plain.marching_cubes_area(bone), rel=0.04)
+    assert surface_area(bone, CUBIC) == pytest.approx(plain.marching_cubes_area(bone), rel=0.04)
 
 
 def test_anisotropy_of_random_fields():

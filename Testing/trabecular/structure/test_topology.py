@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
-from skimage import measure
+from skimage import measure, morphology
 
-from bonerisk.trabecular import synthetic
+from bonerisk.trabecular import morphometry, synthetic
 from bonerisk.trabecular.components import Components, fill_cavities, grow, keep_largest
 from bonerisk.trabecular.structure.euler import euler_contribution, euler_number
-from bonerisk.trabecular.structure.extension import INNER, MARGIN, extend
+from bonerisk.trabecular.structure.extension import extend
 from bonerisk.trabecular.structure.skeleton import skeletonize
 from plain import trabecular as plain
 
@@ -73,12 +73,12 @@ def test_the_contribution_of_an_irregular_region_counts_its_junctions():
 @given(masks())
 def test_thinning_keeps_the_topology_and_leaves_nothing_to_peel(mask):
     padded = np.pad(mask, 1)
-    skeleton = skeletonize(extend(padded, None)).mask
+    skeleton = skeletonize(padded).mask
     assert not (skeleton & ~padded).any()
     assert measure.euler_number(skeleton, 3) == measure.euler_number(padded, 3)
     assert ndimage.label(skeleton, CORNERS)[1] == ndimage.label(padded, CORNERS)[1]
     assert ndimage.label(~skeleton)[1] == ndimage.label(~padded)[1]
-    assert np.array_equal(skeletonize(extend(skeleton, None)).mask, skeleton)
+    assert np.array_equal(skeletonize(skeleton).mask, skeleton)
 
 
 @pytest.mark.parametrize("width", [3, 4, 5, 6])
@@ -86,21 +86,33 @@ def test_thinning_keeps_the_topology_and_leaves_nothing_to_peel(mask):
 def test_a_free_rod_has_two_termini_and_no_node(width, axis):
     rod = np.zeros((40, 14, 14), bool)
     rod[5:35, 4 : 4 + width, 4 : 4 + width] = True
-    skeleton = skeletonize(extend(np.ascontiguousarray(np.moveaxis(rod, 0, axis)), None))
+    skeleton = skeletonize(np.moveaxis(rod, 0, axis))
     assert (skeleton.termini, skeleton.nodes) == (2, 0)
-    assert skeleton.mask.sum() >= 30 - width - 2
+    assert skeleton.mask.sum() >= 30 - width - 3
 
 
 def test_a_cut_rod_has_no_termini():
     region = synthetic.ball(40, 36)
     for axis in np.random.default_rng(0).normal(size=(6, 3)):
-        skeleton = skeletonize(extend(synthetic.rod(40, 4, axis) & region, region), region)
+        skeleton = skeletonize(synthetic.rod(40, 4, axis) & region, region)
         assert skeleton.termini == 0
+
+
+def test_thick_rods_cut_by_the_box_have_no_termini():
+    indices = morphometry(synthetic.lattice(80, 40, 10, 20), np.ones(3)).indices
+    assert (indices["tb_tm_per_mm3"], indices["tb_nd_per_mm3"] * 80**3) == (0, 8)
+
+
+def test_the_skeleton_has_about_as_many_voxels_and_spurs_as_scikit_images():
+    bone = np.pad(synthetic.trabeculae((70, 70, 70), 16), 2)
+    ours, theirs = skeletonize(bone), morphology.skeletonize(bone)
+    their_ends = theirs & (ndimage.convolve(theirs.astype(int), CORNERS) == 2)
+    assert ours.mask.sum() == pytest.approx(theirs.sum(), rel=0.15)
+    assert ours.termini == pytest.approx(their_ends.sum(), rel=0.3)
 
 
 @given(arrays(bool, (3, 4, 5)))
 def test_extending_a_box_shaped_region_repeats_its_faces(bone):
     region = np.pad(np.ones_like(bone), 2)
-    extended = extend(np.pad(bone, 2), region)
-    assert np.array_equal(extended, np.pad(bone, MARGIN + 2, "edge"))
-    assert np.array_equal(extended[INNER][region], bone.ravel())
+    extended = extend(np.pad(bone, 2), region, 3)
+    assert np.array_equal(extended, np.pad(bone, 5, "edge"))

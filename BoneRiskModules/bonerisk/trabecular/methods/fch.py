@@ -13,12 +13,12 @@ from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.components import grow
 from bonerisk.trabecular.methods import filters
-from bonerisk.trabecular.methods.grey import mean_and_sd, over_slabs
+from bonerisk.trabecular.methods.grey import mean_and_sd, over_slabs, quantile
 from bonerisk.trabecular.methods.segmented import Segmented
 from bonerisk.trabecular.settings import TrabecularSettings
 
 _SD = 500
-_STRONG_EDGE_PERCENTILE, _WEAK_EDGE_SHARE = 70, 0.4
+_STRONG_EDGE_QUANTILE, _WEAK_EDGE_SHARE = 0.7, 0.4
 _MOST_SAMPLES, _MOST_ROUNDS = 10**6, 300
 _THICKEST_VOXELS = 16
 _BYTES_PER_VOXEL = 30
@@ -98,7 +98,7 @@ def _derivative(axis: int, along: list[float] | np.ndarray, across: list[float] 
 def _canny(gradient: list[np.ndarray], region: np.ndarray | None) -> np.ndarray:
     strength = np.empty(gradient[0].shape, np.float32)
     over_slabs(lambda slab: np.sqrt(sum(np.square(part[slab]) for part in gradient), out=strength[slab]), strength)
-    strong = float(np.percentile(strength if region is None else strength[region], _STRONG_EDGE_PERCENTILE))
+    strong = quantile(strength, region, _STRONG_EDGE_QUANTILE)
     crests = strength > _WEAK_EDGE_SHARE * strong
     over_slabs(lambda slab: _keep_crests(strength, *gradient, slab.start, slab.stop, crests), strength)
     return grow(strength >= strong, crests, corners=True)

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bonerisk.compiled import fast_kernel, kernel
-from bonerisk.threads import in_slabs
-from bonerisk.trabecular.methods.grey import Levels
+from bonerisk.trabecular.methods.grey import Levels, over_slabs
 
-SLAB = 12
+# Each slab repeats the work for the planes around it.
+_THINNEST_SLAB = 12
 _STRETCH = 1024
 
 
@@ -29,14 +29,20 @@ def separable(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
 def correlate(volume: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
     """Apply 3D kernels of odd sizes in turn. The result is float32."""
     result = np.empty(volume.shape, np.float32)
-    in_slabs(lambda a, b: np.copyto(result[a:b], correlate_slab(volume, kernels, a, b)), len(volume), SLAB)
+    over_slabs(lambda slab: np.copyto(result[slab], _correlated(volume, kernels, slab)), volume, _THINNEST_SLAB)
     return result
 
 
-def correlate_slab(volume: np.ndarray, kernels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
-    """`correlate(volume, kernels)[start:stop]`."""
+def reaches(volume: np.ndarray, kernels: Sequence[np.ndarray], level: float) -> np.ndarray:
+    """`correlate(volume, kernels) >= level`, without the filtered copy."""
+    mask = np.empty(volume.shape, bool)
+    over_slabs(lambda slab: np.copyto(mask[slab], _correlated(volume, kernels, slab) >= level), volume, _THINNEST_SLAB)
+    return mask
+
+
+def _correlated(volume: np.ndarray, kernels: Sequence[np.ndarray], slab: slice) -> np.ndarray:
     reach = np.sum([np.array(weights.shape) // 2 for weights in kernels], axis=0)
-    values = _padded(volume, start, stop, reach).astype(np.float32, copy=False)
+    values = _padded(volume, slab, reach).astype(np.float32, copy=False)
     for weights in kernels:
         result = np.zeros((len(values) - len(weights) + 1, *values.shape[1:]), np.float32)
         offsets = np.ravel_multi_index(np.nonzero(weights), values.shape)
@@ -51,19 +57,19 @@ def median(volume: np.ndarray, radius: int) -> np.ndarray:
         return volume.astype(np.float32)
     levels, result = Levels.spanning(volume, None), np.empty(volume.shape, np.float32)
 
-    def fill(start: int, stop: int) -> None:
-        values = levels.of(_padded(volume, start, stop, np.full(3, radius)))
+    def fill(slab: slice) -> None:
+        values = levels.of(_padded(volume, slab, np.full(3, radius)))
         offsets = np.ravel_multi_index(tuple(np.indices([2 * radius + 1] * 3).reshape(3, -1)), values.shape)
-        middle = np.zeros((stop - start, *values.shape[1:]), np.uint16)
+        middle = np.zeros((len(values) - 2 * radius, *values.shape[1:]), np.uint16)
         _select_middle(values.ravel(), offsets, (levels.count - 1).bit_length(), middle.ravel())
-        result[start:stop] = middle[:, : volume.shape[1], : volume.shape[2]] * np.float32(levels.width) + levels.low
+        result[slab] = middle[:, : volume.shape[1], : volume.shape[2]] * np.float32(levels.width) + levels.low
 
-    in_slabs(fill, len(volume), SLAB)
+    over_slabs(fill, volume, _THINNEST_SLAB)
     return result
 
 
-def _padded(volume: np.ndarray, start: int, stop: int, reach: np.ndarray) -> np.ndarray:
-    planes = np.pad(np.arange(len(volume)), reach[0], "symmetric")[start : stop + 2 * reach[0]]
+def _padded(volume: np.ndarray, slab: slice, reach: np.ndarray) -> np.ndarray:
+    planes = np.pad(np.arange(len(volume)), reach[0], "symmetric")[slab.start : slab.stop + 2 * reach[0]]
     return np.pad(volume[planes], [(0, 0), (reach[1],) * 2, (reach[2],) * 2], "symmetric")
 
 

@@ -14,9 +14,10 @@ _SLAB_VOXELS, _MOST_SORTED = 2**19, 2**22
 _LOPSIDED = 1.3
 
 
-def over_slabs(work: Callable[[slice], Value], volume: np.ndarray) -> list[Value]:
-    """Call `work` with slices along z that are thin enough to stay in the cache."""
-    return in_slabs(lambda start, stop: work(slice(start, stop)), len(volume), max(1, _SLAB_VOXELS // volume[0].size))
+def over_slabs(work: Callable[[slice], Value], volume: np.ndarray, thinnest: int = 1) -> list[Value]:
+    """Call `work` with slices along z that stay in the cache, unless that takes fewer planes than `thinnest`."""
+    thickness = max(thinnest, _SLAB_VOXELS // volume[0].size)
+    return in_slabs(lambda start, stop: work(slice(start, stop)), len(volume), thickness)
 
 
 def over_values(work: Callable[[np.ndarray], Value], voxels: np.ndarray, region: np.ndarray | None) -> list[Value]:
@@ -91,9 +92,9 @@ def tissue_histogram(voxels: np.ndarray, region: np.ndarray | None, most: int = 
     return levels, counts
 
 
-def quantile(voxels: np.ndarray, region: np.ndarray, share: float) -> float:
-    """The value below which that share of a region's voxels lies. The region must have some."""
-    stride = 1 + len(voxels) * voxels[0].size // _MOST_SORTED
+def quantile(voxels: np.ndarray, region: np.ndarray | None, share: float) -> float:
+    """The value below which that share of a region's voxels lies, from a sample if they are millions."""
+    stride = 1 + voxels.size // _MOST_SORTED
     return float(
         np.quantile(np.concatenate(over_values(lambda values: values[::stride].copy(), voxels, region)), share)
     )

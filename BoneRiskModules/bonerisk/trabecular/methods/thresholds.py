@@ -5,7 +5,7 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.memory import require_memory
-from bonerisk.threads import in_slabs, thread_count
+from bonerisk.threads import thread_count
 from bonerisk.trabecular.methods import filters
 from bonerisk.trabecular.methods.grey import otsu_threshold, quantile
 from bonerisk.trabecular.methods.segmented import Segmented
@@ -52,14 +52,8 @@ def gauss(image: Image, region: np.ndarray | None, settings: TrabecularSettings)
         level = otsu_threshold(smoothed, region)
         note = f"The scan has no density calibration, so gauss took Otsu's threshold, not {SCANCO_DENSITY:g} mg/cm³."
         return _at(level, image, smoothed >= level, note)
-    limit = _level_of(SCANCO_DENSITY, image) if level is None else level
-    bone = np.empty(image.shape, bool)
-
-    def fill(start: int, stop: int) -> None:
-        bone[start:stop] = filters.correlate_slab(image.voxels, kernels, start, stop) >= limit
-
-    in_slabs(fill, len(bone), filters.SLAB)
-    return _at(limit, image, bone)
+    level = _level_of(SCANCO_DENSITY, image) if level is None else level
+    return _at(level, image, filters.reaches(image.voxels, kernels, level))
 
 
 def laplace_hamming(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Segmented:

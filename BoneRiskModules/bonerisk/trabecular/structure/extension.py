@@ -4,18 +4,15 @@ import numpy as np
 
 from bonerisk.compiled import kernel
 
-MARGIN = 8
-INNER = (slice(MARGIN, -MARGIN),) * 3
 
-
-def extend(bone: np.ndarray, region: np.ndarray | None) -> np.ndarray:
-    """The bone in a box `MARGIN` larger all round. Each voxel outside the region copies the nearest one inside."""
+def extend(bone: np.ndarray, region: np.ndarray | None, margin: int) -> np.ndarray:
+    """The bone in a box `margin` larger all round. Each voxel outside the region copies the nearest one inside."""
     if region is None:
-        return np.pad(bone, MARGIN, "edge")
+        return np.pad(np.ascontiguousarray(bone), margin, "edge")
     # The lowest bit is the bone, and the others count down the steps from the region.
-    cells = np.pad(region.view(np.uint8), MARGIN)
+    cells = np.ascontiguousarray(np.pad(region.view(np.uint8), margin))
     cells *= 254
-    cells[INNER] |= bone
+    cells[(slice(margin, -margin),) * 3] |= bone
     depth, height, width = cells.shape
     for shape in ((depth * height, width, 1), (depth, height, width), (1, depth, height * width)):
         _spread(cells.reshape(shape))

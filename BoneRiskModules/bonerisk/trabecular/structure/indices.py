@@ -10,7 +10,6 @@ from bonerisk.progress import Progress, portion, silent
 from bonerisk.trabecular.components import fill_cavities, keep_largest
 from bonerisk.trabecular.settings import TrabecularSettings
 from bonerisk.trabecular.structure.euler import euler_contribution
-from bonerisk.trabecular.structure.extension import extend
 from bonerisk.trabecular.structure.fabric import Intercepts, WindowMaps
 from bonerisk.trabecular.structure.skeleton import skeletonize
 from bonerisk.trabecular.structure.surface import surface_area
@@ -56,10 +55,10 @@ def morphometry(
     (degree, direction), windows = intercepts.anisotropy(), intercepts.window_maps() if settings.maps else None
     del intercepts
     progress(0.06, "Measuring the surface")
-    extended = extend(bone, region)
-    area = surface_area(extended, step, region)
-    skeleton = skeletonize(extended, region, _named(progress, 0.1, 0.25, "Thinning"))
-    del extended
+    area = surface_area(bone, step, region)
+    # As if all trabeculae were rods.
+    rough_thickness = 4 * bone_volume / area / step.min() if area else 0
+    skeleton = skeletonize(bone, region, rough_thickness, _named(progress, 0.1, 0.25, "Thinning"))
 
     # The midlines come first, as their map is not kept.
     calipers, notes = Calipers(bone.shape, step, region, settings.thickness), list[str]()

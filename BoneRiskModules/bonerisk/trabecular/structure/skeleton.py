@@ -8,8 +8,9 @@ import numpy as np
 from bonerisk.compiled import kernel
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.components import Components
-from bonerisk.trabecular.structure.extension import INNER
+from bonerisk.trabecular.structure.extension import extend
 
+_MARGINS = (8, 48)
 _AROUND = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 _STEPS = abs(_AROUND).sum(axis=1)
 
@@ -35,17 +36,24 @@ class Skeleton:
     termini: int
 
 
-def skeletonize(extended: np.ndarray, region: np.ndarray | None = None, progress: Progress = silent) -> Skeleton:
-    """The unpruned skeleton of the bone that `extension.extend` has carried past the cut faces. Thins it in place."""
+def skeletonize(
+    bone: np.ndarray, region: np.ndarray | None = None, thickness: float = 0, progress: Progress = silent
+) -> Skeleton:
+    """The unpruned skeleton of the bone in a region.
+
+    Thinning draws an end back by about the bone's `thickness` in voxels, so cut ends are first carried on that far.
+    """
+    margin = int(np.clip(thickness, *_MARGINS))
+    extended, inner = extend(bone, region, margin), (slice(margin, -margin),) * 3
     cells = extended.view(np.uint8)
     for axis in range(3):
         np.moveaxis(cells, axis, 0)[[0, -1]] = 0
     _thin(cells, progress)
-    mask = extended[INNER].copy() if region is None else extended[INNER] & region
+    mask = extended[inner].copy() if region is None else extended[inner] & region
 
     places = np.unravel_index(np.flatnonzero(mask), mask.shape)
     neighbours = np.zeros(len(places[0]), np.uint8)
-    flat = np.ravel_multi_index(places, cells.shape) + INNER[0].start * sum(cells.strides)
+    flat = np.ravel_multi_index(places, cells.shape) + margin * sum(cells.strides)
     for offset in _AROUND[_STEPS > 0] @ cells.strides:
         neighbours += cells.ravel()[flat + offset]
     forks = np.zeros(mask.shape, bool)
@@ -94,7 +102,8 @@ def _peel(cells: np.ndarray, plane: int, row: int, side: int, queue: np.ndarray,
     """Remove the simple points that are bare on one side. Returns their number and the queue's new length.
 
     They go in eight classes by the parity of their coordinates, since no two of a class touch. In plain
-    order, a rod of even width would be eaten from its end.
+    order, a rod of even width would be eaten from its end. A voxel that this very pass leaves with one
+    neighbour still goes, for it is an accident of that order and would grow into a spur.
     """
     classes = np.empty(length, np.uint8)
     kept = bare = 0
@@ -103,7 +112,7 @@ def _peel(cells: np.ndarray, plane: int, row: int, side: int, queue: np.ndarray,
         if not cells[i]:
             continue
         queue[kept] = i
-        if not cells[i + side] and _is_removable(cells, i, plane, row):
+        if not cells[i + side] and _is_removable(cells, i, plane, row, True):
             queue[kept], queue[bare] = queue[bare], i
             classes[bare] = (i // plane & 1) * 4 + (i % plane // row & 1) * 2 + (i % row & 1)
             bare += 1
@@ -112,7 +121,7 @@ def _peel(cells: np.ndarray, plane: int, row: int, side: int, queue: np.ndarray,
     for parity in range(8):
         for position in range(bare):
             i = np.int64(queue[position])
-            if classes[position] == parity and (parity == 0 or _is_removable(cells, i, plane, row)):
+            if classes[position] == parity and (parity == 0 or _is_removable(cells, i, plane, row, False)):
                 cells[i] = 0
                 peeled += 1
                 for neighbour in (i - plane, i - row, i - 1, i + 1, i + row, i + plane):
@@ -124,8 +133,8 @@ def _peel(cells: np.ndarray, plane: int, row: int, side: int, queue: np.ndarray,
 
 
 @kernel
-def _is_removable(cells: np.ndarray, i: int, plane: int, row: int) -> bool:
-    """Whether a voxel has two neighbours or more and is simple (Bertrand and Malandain 1994)."""
+def _is_removable(cells: np.ndarray, i: int, plane: int, row: int, keep_ends: bool) -> bool:
+    """Whether a voxel is simple (Bertrand and Malandain 1994), and is no end of a curve if those are kept."""
     bone = 0
     for line in range(9):
         start = np.uint64(i + (line // 3 - 1) * plane + (line % 3 - 1) * row - 1)
@@ -133,7 +142,7 @@ def _is_removable(cells: np.ndarray, i: int, plane: int, row: int) -> bool:
             bone |= (cells[start + np.uint64(x)] & _BONE) << (3 * line + x)
     bone &= _NEIGHBOURS
     if not bone & (bone - 1):
-        return False
+        return bone != 0 and not keep_ends
 
     marrow = ~bone & _FACES_AND_EDGES
     bare = marrow & _FACES

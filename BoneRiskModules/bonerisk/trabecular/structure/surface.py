@@ -11,39 +11,40 @@ import numpy as np
 
 from bonerisk.compiled import fast_kernel
 from bonerisk.threads import in_slabs
-from bonerisk.trabecular.structure.extension import MARGIN
+from bonerisk.trabecular.structure.extension import extend
 
 # The smoothing, in voxels. It only finds normals, so it shrinks nothing.
-_SIGMA, _REACH = 1.5, 2.7
+_SIGMA, _REACH, _MARGIN = 1.5, 2.7, 3
 
 
-def surface_area(extended: np.ndarray, step: np.ndarray, region: np.ndarray | None = None) -> float:
-    """In mm², of the bone that `extension.extend` has carried past the cut faces. Those are no surface."""
+def surface_area(bone: np.ndarray, step: np.ndarray, region: np.ndarray | None = None) -> float:
+    """In mm², within the region. Cut faces are no surface."""
+    extended = extend(bone, region, _MARGIN)
     stencils = [_stencil(axis, extended.strides, step) for axis in range(3)]
 
     def area(start: int, stop: int) -> float:
         total = 0.0
         for axis, (offsets, weights) in enumerate(stencils):
             places = np.flatnonzero(_faces(extended, region, axis, start, stop))
-            places += (start + MARGIN) * extended.strides[0]
+            places += (start + _MARGIN) * extended.strides[0]
             total += np.prod(step) / step[axis] * _sum_normals(extended.ravel(), places, offsets, weights, axis)
         return total
 
-    return sum(in_slabs(area, len(extended) - 2 * MARGIN, 8))
+    return sum(in_slabs(area, len(bone), 8))
 
 
 def _faces(extended: np.ndarray, region: np.ndarray | None, axis: int, start: int, stop: int) -> np.ndarray:
     """In the extended planes, the region's voxels that differ from the region's next one along `axis`."""
     first, ahead = np.array([start, 0, 0]), np.eye(3, dtype=int)[axis]
-    ends = np.subtract(extended.shape, 2 * MARGIN) - ahead
+    ends = np.subtract(extended.shape, 2 * _MARGIN) - ahead
     ends[0] = min(ends[0], stop)
 
     def part(array: np.ndarray, shift: np.ndarray | int) -> np.ndarray:
         return array[tuple(map(slice, first + shift, ends + shift))]
 
     faces = np.zeros((stop - start, *extended.shape[1:]), bool)
-    inner = part(faces, np.array([-start, MARGIN, MARGIN]))
-    np.not_equal(part(extended, MARGIN), part(extended, MARGIN + ahead), out=inner)
+    inner = part(faces, np.array([-start, _MARGIN, _MARGIN]))
+    np.not_equal(part(extended, _MARGIN), part(extended, _MARGIN + ahead), out=inner)
     if region is not None:
         inner &= part(region, 0) & part(region, ahead)
     return faces
