@@ -53,11 +53,11 @@ def rescale(voxels: np.ndarray, slopes: float | np.ndarray, intercepts: float | 
     dtype = _rescaled_type(voxels.dtype, ends.min(), ends.max(), whole)
     scaled = voxels.view(dtype) if dtype.itemsize == voxels.itemsize else allocate(voxels.shape, dtype)
 
+    # Integers may wrap around on the way, and still end right, since the result fits.
+    lines = np.column_stack([slopes, intercepts]).astype(float if dtype.kind == "f" else int).astype(dtype)
+
     def fill(index: int) -> None:
-        # Integers may wrap around on the way, and still end right, since the result fits.
-        slope, intercept = np.array([slopes[index], intercepts[index]], int if dtype.kind != "f" else float).astype(
-            dtype
-        )
+        slope, intercept = lines[index]
         scaled[index] = voxels[index].astype(dtype, copy=False) * slope + intercept
 
     thread_map(fill, range(len(voxels)))
