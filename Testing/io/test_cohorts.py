@@ -187,3 +187,11 @@ def test_real_cohorts(shared):
     people = read_cohort(shared / "data/spine/nhanes_cohort.csv", (), labelled=True, covariates=["sex", "neck_bmd"])
     assert (len(people.scans), sum(scan.fields["label"] == people.classes[1] for scan in people.scans)) == (2105, 87)
     assert len(read_cohort(shared / "data/radiograph/tcb/cohort.csv", labelled=True).scans) == 116
+
+
+def test_longer_headings_stand_in_for_absent_ones(tmp_path):
+    for name in ("a.nrrd", "m.nrrd"):
+        (tmp_path / name).touch()
+    (tmp_path / "t.csv").write_text("Subject ID,image,image_path,Mask file\n007,a.nrrd,elsewhere,m.nrrd\n")
+    (scan,) = read_cohort(tmp_path / "t.csv").scans
+    assert (scan.subject, scan.files) == ("007", {"image": tmp_path / "a.nrrd", "mask": tmp_path / "m.nrrd"})

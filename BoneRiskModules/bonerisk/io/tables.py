@@ -18,6 +18,9 @@ from bonerisk.io.sheets import MOST_CELLS, Sheet, open_sheets
 _HEADER_WITHIN = 100
 _MOST_LISTED = 100
 _MOST_ROWS_NAMED = 10
+_LONGER_NAMES = {"subject_id": "subject"} | {
+    f"{role}_{word}": role for role in ("image", "mask", "region") for word in ("path", "file", "filename")
+}
 # Invisible marks go, and East Asian full-width letters and digits become plain ones.
 _PLAIN = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060")) | {
     0xFEE0 + code: code for code in range(33, 127)
@@ -127,7 +130,7 @@ def read_table(path: Path | str, required: Sequence[str] = (), expected: Sequenc
     """
     path, wanted = Path(path), {*required, *expected}
     sheet, start, headings = _find_header(open_sheets(path), wanted, path)
-    names = list(map(column_name, headings))
+    names = _column_names(headings, wanted)
     problems = Problems(path.name)
     if missing := [name for name in required if name not in names]:
         present = ", ".join(quoted(heading.strip()) for heading in headings[:40] if heading.strip())
@@ -160,12 +163,19 @@ def quoted(cell: str) -> str:
     return f'"{text}..."' if len(cell) > 200 else f'"{text}"'
 
 
+def _column_names(headings: Iterable[str], wanted: Collection[str]) -> list[str]:
+    """A column such as `mask_path` stands in for a wanted one that is absent, rather than being passed over."""
+    names = list(map(column_name, headings))
+    absent = set(wanted) - set(names)
+    return [_LONGER_NAMES[name] if _LONGER_NAMES.get(name) in absent else name for name in names]
+
+
 def _find_header(sheets: Sequence[Sheet], wanted: Collection[str], path: Path) -> tuple[Sheet, int, list[str]]:
     found = []
     for sheet in sheets:
         ranked = []
         for index, cells in enumerate(islice(sheet.rows(), _HEADER_WITHIN)):
-            names = {column_name(cell) for cell in cells if cell} - {""}
+            names = set(_column_names(filter(None, cells), wanted)) - {""}
             matches = len(names.intersection(wanted))
             if names:
                 # Spaces part the words of a title too, so they are the delimiter only if nothing else is as good.
