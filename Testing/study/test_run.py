@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from bonerisk.cohort import Scan
 from bonerisk.errors import Cancelled, InputError
 from bonerisk.study.folder import folder_names
+from bonerisk.study.overview import with_table_cells
 from bonerisk.study.run import Run
 from bonerisk.study.settings import StudySettings
 from toy_analysis import calls, run_toy
@@ -141,3 +142,10 @@ def test_no_path_reaches_an_output(write_scans, out, tmp_path):
 def test_values_equal_but_for_rounding_are_plotted_and_not_outlying(write_scans, out):
     run_toy(write_scans(*[0.3] * 10, 0.1 + 0.2), out)
     assert "outlying" not in (out / "report.html").read_text()
+
+
+def test_the_tables_own_columns_survive_a_clash():
+    row = with_table_cells(
+        {"side": "left", "notes": "ours"}, Scan("a", fields={"side": "", "notes": "theirs", "age": "7"})
+    )
+    assert row == {"side": "left", "notes": "ours", "table_notes": "theirs", "age": "7"}

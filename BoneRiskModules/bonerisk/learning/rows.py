@@ -8,6 +8,7 @@ import numpy as np
 from bonerisk.cohort import IDENTIFYING_COLUMNS, Scan
 from bonerisk.learning.model import Model, class_pairs, vote
 from bonerisk.report.blocks import Column
+from bonerisk.study.overview import with_table_cells
 
 COLUMNS = (
     Column("score", "Score", "", "Higher is riskier. It ranks people, and is no one's chance of a fracture.", True),
@@ -34,10 +35,10 @@ def score_rows(
     if len(pairs) > 1:
         for (lower, higher), of_pair in zip(pairs, scores, strict=True):
             columns[f"score_{model.classes[higher]}_vs_{model.classes[lower]}"] = of_pair[main]
-    return [
+    rows = (
         {"subject": scan.subject}
         | {name: scan.fields[name] for name in (*IDENTIFYING_COLUMNS, "label") if name in scan.fields}
         | {name: values[index] for name, values in columns.items()}
-        | {name: cell for name, cell in scan.fields.items() if name not in columns}
         for index, scan in enumerate(scans)
-    ]
+    )
+    return list(map(with_table_cells, rows, scans))

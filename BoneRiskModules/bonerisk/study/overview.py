@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bonerisk import __version__
-from bonerisk.cohort import IDENTIFYING_COLUMNS
+from bonerisk.cohort import IDENTIFYING_COLUMNS, Scan
 from bonerisk.io.records import Row, column_names, plain
 from bonerisk.report.blocks import Block, Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles, shown
 from bonerisk.report.charts import bin_edges, chart
@@ -27,16 +27,27 @@ _MOST_NOTES = 20
 
 def result_rows(item: Finished) -> list[Row]:
     """A scan's lines of results.csv: its subject, its results, then the cohort table's other cells."""
-    return [
+    rows = [
         {
             "subject": item.scan.subject,
             **row,
-            **{name: cell for name, cell in item.scan.fields.items() if name not in row},
             "notes": " ".join(item.notes),
             "error": item.error or row.get("error", ""),
         }
         for row in item.rows or [{}]
     ]
+    return [with_table_cells(row, item.scan) for row in rows]
+
+
+def with_table_cells(row: Row, scan: Scan) -> dict[str, Any]:
+    """A row followed by the scan's cells. A heading that the results use too becomes `table_` and the heading."""
+    merged = dict(row)
+    for name, cell in scan.fields.items():
+        if name in row and name not in (*IDENTIFYING_COLUMNS, "label"):
+            merged[f"table_{name}"] = cell
+        else:
+            merged.setdefault(name, cell)
+    return merged
 
 
 def scan_sections(item: Finished, columns: Sequence[Column]) -> list[Section]:
