@@ -12,7 +12,7 @@ from bonerisk.errors import InputError
 from bonerisk.io.landmarks import read_landmarks, write_landmarks
 from bonerisk.io.landmarks.table import landmark_rows
 from bonerisk.io.records import write_table
-from bonerisk.spine import synthetic
+from bonerisk.spine import batches, synthetic
 from bonerisk.spine.demo import run_demo
 from bonerisk.study.settings import StudySettings
 from spines import WEDGE, changed, column
@@ -198,3 +198,42 @@ def test_a_third_size_is_never_guessed(bonerisk, tmp_path):
     write_landmarks(tmp_path / "voxels.csv", [sagittal(column("L1-L2", unit=""))])
     with pytest.raises(InputError, match="three sizes"):
         bonerisk("spine", "measure", tmp_path / "voxels.csv", "--spacing", "0.7,0.7", "--out", tmp_path / "out")
+
+
+def test_threads_batches_and_a_cluster_give_the_same_results(bonerisk, example, monkeypatch, tmp_path):
+    from distributed import LocalCluster
+
+    landmarks = example / "landmarks.csv"
+    commands = {
+        "measure": [landmarks],
+        "score": [landmarks],
+        "train": [example / "cohort.csv", "--landmarks", landmarks, *QUICK, "--iterations", 1, "--samples", 4],
+    }
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        for name, arguments in commands.items():
+            monkeypatch.setattr(batches, "SPINES_AT_ONCE", 1000)
+            local = bonerisk("spine", name, *arguments, "--jobs", 1, "--out", tmp_path / name)
+            monkeypatch.setattr(batches, "SPINES_AT_ONCE", 25)
+            before = cluster.workers[0].state.executed_count
+            spread = bonerisk(
+                "spine", name, *arguments, "--scheduler", cluster.scheduler_address, "--out", tmp_path / f"{name}2"
+            )
+            assert cluster.workers[0].state.executed_count > before
+            for table in local.folder.glob("*.csv"):
+                assert (spread.folder / table.name).read_text() == table.read_text()
+
+
+def test_scores_keep_the_cohorts_order_and_cells_though_some_fail(bonerisk, tmp_path):
+    spines = [column(levels, name, fields={"reader": "A"}) for name, levels in (("a", "L1-L4"), ("b", "L1-L3"))]
+    write_landmarks(tmp_path / "spines.csv", spines)
+    (tmp_path / "cohort.csv").write_text("subject,site\nb,x\nabsent,y\na,z\n")
+    rows = bonerisk(
+        "spine", "score", tmp_path / "spines.csv", "--cohort", tmp_path / "cohort.csv", "--out", tmp_path / "s"
+    ).rows
+    assert [(row["subject"], row["site"], bool(row["error"])) for row in rows] == [
+        ("b", "x", True),
+        ("absent", "y", True),
+        ("a", "z", False),
+    ]

@@ -21,8 +21,6 @@ from BoneRiskLib.widget import AnalysisWidget, cohortTask
 
 _SPINE_INPUTS = ["markupsNode", "volumeNode", "placeRow", "guideRow"]
 _NEEDS_POINTS = {"markupsNode": "Load an image and press New spine, or press Load example."}
-# A cohort of landmarks takes one process a second or two.
-_ONE_PROCESS = ["jobs", "scheduler"]
 _SHAPES_ROLE = "riskShapes"
 
 
@@ -64,21 +62,20 @@ class VertebralShapeWidget(AnalysisWidget):
             required={"markupsNode": "Choose a list of points."},
             records=[ConvertSettings, StudySettings],
             main=["to", "frame"],
-            hidden=["seed", "visits", "subject", "spacing", *_ONE_PROCESS],
+            hidden=["seed", "visits", "subject", "spacing", "jobs", "scheduler"],
         ),
         Task(
             title="Measure a cohort",
             method="measureCohort",
             inputs=["landmarks", "normals", "cohort", "out"],
             records=[MorphometrySettings, StudySettings],
-            hidden=["seed", *_ONE_PROCESS],
+            hidden=["seed"],
         ),
         Task(
             title="Score a cohort",
             method="scoreCohort",
             inputs=["landmarks", "cohort", "model", "out"],
             records=[ShapeScoreSettings, StudySettings],
-            hidden=_ONE_PROCESS,
         ),
         cohortTask(
             "Train a model",
@@ -86,7 +83,6 @@ class VertebralShapeWidget(AnalysisWidget):
             inputs=["landmarks"],
             records=[ShapeTrainSettings],
             main=["method", "levels", "covariates", "leave_out"],
-            hidden=_ONE_PROCESS,
         ),
     )
 

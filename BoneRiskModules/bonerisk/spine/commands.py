@@ -1,4 +1,4 @@
-"""What each spine command does. Landmarks are small, so a whole cohort is handled at once, in one process."""
+"""What each spine command does. Landmarks are small, so a whole cohort is read and reported at once."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks import LEVELS, Landmarks, parse_levels, write_landmarks
 from bonerisk.io.landmarks.record import level_span
@@ -16,9 +15,10 @@ from bonerisk.io.records import Row
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Note, Section, Table
 from bonerisk.spine import grading_report
+from bonerisk.spine.batches import workers
 from bonerisk.spine.columns import SHAPE_COLUMNS, VERTEBRA_COLUMNS
 from bonerisk.spine.geometry import PLACES, heights
-from bonerisk.spine.inputs import Failure, read_study
+from bonerisk.spine.inputs import Failure, read_study, scan_of
 from bonerisk.spine.morphometry import Morphometry, measure
 from bonerisk.spine.readers import reader_agreement
 from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeScoreSettings, ShapeTrainSettings
@@ -46,7 +46,8 @@ def measure_files(
     controls = read_study(normals, None, settings) if normals else replace(inputs, annotations=(), sources=())
     with Run("spine measure", [*inputs.sources, *controls.sources], [settings], study, progress) as run:
         progress(0.3, "Measuring")
-        result = measure(inputs.annotations, settings, controls.annotations)
+        with workers(study) as mapper:
+            result = measure(inputs.annotations, settings, controls.annotations, mapper)
         failures, agreement = [*inputs.failures, *_faults(result)], reader_agreement(result)
         if not any(row.get(f"{place}_height") for row in result.rows for place in PLACES):
             raise InputError(f"No vertebra could be measured.\n{failure_list(failures)}")
@@ -82,7 +83,8 @@ def train_model(
         landmarks, cohort, settings, labelled=True, classes=settings.classes, covariates=settings.covariates
     )
     with Run("spine train", inputs.sources, [settings], study, progress) as run:
-        result = risk.train(inputs.annotations, inputs.classes, settings, portion(progress, 0.02, 0.95))
+        with workers(study) as mapper:
+            result = risk.train(inputs.annotations, inputs.classes, settings, portion(progress, 0.02, 0.95), mapper)
         model = result.training.model
         sections, files = [risk_report.shape_section(model)], result.shapes.tables(model)
         summary: dict[str, Any] = {"levels": model.extras["population"].levels}
@@ -105,6 +107,7 @@ def train_model(
             files=files,
             columns=SHAPE_COLUMNS,
             failures=[*inputs.failures, *result.shapes.failures],
+            scans=inputs.scans,
         )
 
 
@@ -126,7 +129,8 @@ def score_files(
     classes = settings.classes or (own.classes if own else None)
     inputs = read_study(landmarks, cohort, settings, classes=classes, covariates=covariates)
     with Run("spine score", [*inputs.sources, *([Path(model)] if model else [])], [settings], study, progress) as run:
-        result = risk.score(inputs.annotations, own, settings, inputs.classes)
+        with workers(study) as mapper:
+            result = risk.score(inputs.annotations, own, settings, inputs.classes, mapper)
         return finish_scoring(
             run,
             "Vertebral shape score",
@@ -136,6 +140,7 @@ def score_files(
             files=result.shapes.tables(result.scoring.model),
             columns=SHAPE_COLUMNS,
             failures=[*inputs.failures, *result.shapes.failures],
+            scans=inputs.scans,
         )
 
 
@@ -158,7 +163,7 @@ def convert_files(
     if settings.to in ("csv", "tps"):
         names, groups = ["landmarks"], [spines]
     else:
-        names, groups = folder_names([Scan(item.subject, fields=item.fields) for item in spines]), [[s] for s in spines]
+        names, groups = folder_names([*map(scan_of, spines)]), [[s] for s in spines]
     with Run("spine convert", inputs.sources, [settings], study, progress) as run:
         files = {f"{name}.{settings.to}": group for name, group in zip(names, groups, strict=True)}
         rows = [_listing(item, name) for name, group in files.items() for item in group]

@@ -8,6 +8,7 @@ import numpy as np
 
 from bonerisk.cohort import Scan
 from bonerisk.progress import Progress, portion, silent
+from bonerisk.spine.batches import Mapper
 from bonerisk.spine.leaveout import FEWEST_PEOPLE, Design, LeaveOut, draw_design, leave_out
 from bonerisk.spine.settings import ShapeTrainSettings
 from bonerisk.stats.confusion import Confusion
@@ -83,6 +84,7 @@ def compare(
     classes: Sequence[str],
     settings: ShapeTrainSettings,
     progress: Progress = silent,
+    mapper: Mapper | None = None,
 ) -> Comparison:
     """Run the study of the highest class against the lowest, with the same samples for every reader."""
     readers, subjects, cases = _common_subjects(scans, classes)
@@ -90,7 +92,7 @@ def compare(
     arms: dict[tuple[str, str], LeaveOut] = {}
     for number, (reader, row_of) in enumerate(readers.items()):
         share = portion(progress, number / len(readers), (number + 1) / len(readers))
-        results = leave_out(shapes[[row_of[subject] for subject in subjects]], design, share)
+        results = leave_out(shapes[[row_of[subject] for subject in subjects]], design, share, mapper)
         arms |= {(reader, alignment): result for alignment, result in results.items()}
     return Comparison(subjects, design, arms)
 

@@ -40,6 +40,15 @@ class Spines:
     faults: Sequence[dict[str, str]]
     in_mm: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            [item for part in parts for item in part.annotations],
+            np.concatenate([part.points for part in parts]),
+            [named for part in parts for named in part.faults],
+            np.concatenate([part.in_mm for part in parts]),
+        )
+
     def within(self, levels: Sequence[str]) -> Self:
         """Without the points and faults of the other levels."""
         others = set(LEVELS) - set(levels)

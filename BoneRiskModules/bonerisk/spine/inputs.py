@@ -16,17 +16,22 @@ from bonerisk.spine.settings import LandmarkSettings
 from bonerisk.study.overview import failure_list
 
 Failure = tuple[str, str]
+_UNMATCHED = "No landmarks have this subject. Check that both tables spell it alike."
 _BYTES_A_SPINE = 60_000
 
 
 @dataclass(frozen=True)
 class Study:
-    """Annotations with their cohort cells among their `fields`, and who has none, with the reason."""
+    """Annotations with their cohort cells among their `fields`, and who has none, with the reason.
+
+    `scans` lists both kinds, in the cohort table's order.
+    """
 
     annotations: Sequence[Landmarks]
     classes: tuple[str, ...] = ()
     sources: Sequence[Path] = ()
     failures: Sequence[Failure] = ()
+    scans: Sequence[Scan] = ()
 
     @property
     def notes(self) -> list[str]:
@@ -61,8 +66,9 @@ def read_study(
     contents, errors = _read_files([*files, *listed], settings)
     annotations = _named_apart({path: contents[path] for path in files if path in contents})
     failures = [(path.name, errors[path]) for path in files if path in errors]
+    scans = [*map(scan_of, annotations)]
     if table:
-        annotations, unmatched = _join(table.scans, annotations, contents, errors)
+        annotations, unmatched, scans = _join(table.scans, annotations, contents, errors)
         failures += unmatched
     if not annotations:
         only = len(failures) == 1 and errors
@@ -70,7 +76,11 @@ def read_study(
     _refuse_repeats(annotations)
     require_memory(len(annotations) * _BYTES_A_SPINE, f"Analysing {len(annotations):,} spines", "Split the cohort")
     sources = [*(table.sources if table else ()), *files, *listed]
-    return Study(annotations, table.classes if table else (), sources, failures)
+    return Study(annotations, table.classes if table else (), sources, failures, scans)
+
+
+def scan_of(item: Landmarks) -> Scan:
+    return Scan(item.subject, fields=item.fields)
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -110,24 +120,24 @@ def _named_apart(contents: dict[Path, list[Landmarks]]) -> list[Landmarks]:
 
 def _join(
     scans: Sequence[Scan], common: Sequence[Landmarks], contents: dict[Path, list[Landmarks]], errors: dict[Path, str]
-) -> tuple[list[Landmarks], list[Failure]]:
+) -> tuple[list[Landmarks], list[Failure], list[Scan]]:
     everybody, pools = _by_subject(common), {path: _by_subject(items) for path, items in contents.items()}
-    joined, failures = [], []
+    joined, failures, listed = [], [], []
     for scan in scans:
         path = scan.files.get("landmarks")
-        if path in errors:
-            failures.append((scan.title, errors[path]))
-            continue
         # A file of one person is that row's, whatever it calls them.
-        pool = pools[path] if path else everybody
+        pool = pools.get(path, {}) if path else everybody
         own = next(iter(pool.values())) if path and len(pool) == 1 else pool.get(scan.subject, [])
-        matching = [item for item in own if _same_occasion(item, scan)]
-        joined += [
-            replace(item, subject=scan.subject, fields={**scan.fields, **_stated(item, scan)}) for item in matching
+        matching = [
+            replace(item, subject=scan.subject, fields={**scan.fields, **_stated(item, scan)})
+            for item in own
+            if _same_occasion(item, scan)
         ]
+        joined += matching
+        listed += [*map(scan_of, matching)] or [scan]
         if not matching:
-            failures.append((scan.title, "No landmarks have this subject. Check that both tables spell it alike."))
-    return joined, failures
+            failures.append((scan.title, errors.get(path, _UNMATCHED) if path else _UNMATCHED))
+    return joined, failures, listed
 
 
 def _by_subject(annotations: Sequence[Landmarks]) -> dict[str, list[Landmarks]]:

@@ -6,7 +6,9 @@ leaving one person out would otherwise shift the class means against that person
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -14,9 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from bonerisk.errors import InputError
 from bonerisk.progress import Progress, silent
+from bonerisk.spine.batches import Mapper, workers
 from bonerisk.spine.discriminant import Alignment, fit_balanced
 from bonerisk.stats.roc import auc
-from bonerisk.threads import thread_count, thread_map
 
 FEWEST_PEOPLE = 8
 ALIGNMENTS: tuple[Alignment, ...] = get_args(Alignment)
@@ -74,26 +76,31 @@ def draw_design(cases: np.ndarray, iterations: int = 10, samples: int = 1000, se
     return Design(cases, np.column_stack(held_out), np.hstack(training), iterations)
 
 
-def leave_out(shapes: np.ndarray, design: Design, progress: Progress = silent) -> dict[Alignment, LeaveOut]:
-    """Both alignments on the same samples, for preshapes (subject, point)."""
+def leave_out(
+    shapes: np.ndarray, design: Design, progress: Progress = silent, mapper: Mapper | None = None
+) -> dict[Alignment, LeaveOut]:
+    """Both alignments on the same samples, for preshapes (subject, point). By default it takes all cores."""
     total, subjects = design.training.shape
     size = min(_MOST_SAMPLES, max(1, _MOST_SUBJECTS // subjects))
-
-    def fit(start: int) -> np.ndarray:
-        """(alignment, sample, both risks and then both choices)."""
-        training, pairs = (shapes[rows[start : start + size]] for rows in (design.training, design.held_out))
-        models = (fit_balanced(training, alignment) for alignment in ALIGNMENTS)
-        return np.array([np.column_stack([model.risk(pairs), model.components, model.ridge]) for model in models])
-
-    batches, wave = [], 2 * thread_count() * size
-    with threadpool_limits(1, "blas"):
-        for start in range(0, total, wave):
-            progress(start / total, f"Leave-out: {start:,} of {total:,} samples")
-            batches += thread_map(fit, range(start, min(start + wave, total), size))
+    rows = np.split(np.hstack([design.held_out, design.training]), range(size, total, size))
+    batches: list[np.ndarray] = []
+    progress(0, "Leave-out")
+    with threadpool_limits(1, "blas"), nullcontext(mapper) if mapper else workers() as mapped:
+        for batch in mapped(partial(_fit, shapes), rows):
+            batches.append(batch)
+            done = min(len(batches) * size, total)
+            progress(done / total, f"Leave-out: {done:,} of {total:,} samples")
     return {
         alignment: LeaveOut(design, found[:, :2], _tally(found[:, 2].astype(int)), _tally(found[:, 3]))
         for alignment, found in zip(ALIGNMENTS, np.concatenate(batches, axis=1), strict=True)
     }
+
+
+def _fit(shapes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """From each sample's held-out pair and training people: (alignment, sample, both risks and then both choices)."""
+    pairs, training = shapes[rows[:, :2]], shapes[rows[:, 2:]]
+    models = (fit_balanced(training, alignment) for alignment in ALIGNMENTS)
+    return np.array([np.column_stack([model.risk(pairs), model.components, model.ridge]) for model in models])
 
 
 def _means(subjects: np.ndarray, risks: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from bonerisk import __version__
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import LEVELS, Landmarks, level_span, parse_levels
 from bonerisk.spine import builtin, ratios
+from bonerisk.spine.batches import Mapper, batches
 from bonerisk.spine.doubts import placement_doubts, scale_doubts
 from bonerisk.spine.geometry import PLACES, Spines, endplates, heights, level_indices, upright
 from bonerisk.spine.ratios import Normals
@@ -121,16 +122,18 @@ def measure(
     landmarks: Landmarks | Sequence[Landmarks],
     settings: MorphometrySettings | None = None,
     controls: Sequence[Landmarks] = (),
+    mapper: Mapper = map,
 ) -> Morphometry:
     """Measure and grade one spine or many.
 
     `controls` give the normal tables of the Eastell and McCloskey rules in place of the built-in ones.
     """
     annotations = [landmarks] if isinstance(landmarks, Landmarks) else landmarks
-    settings, spines = settings or MorphometrySettings(), upright(annotations)
+    settings = settings or MorphometrySettings()
     tables = _own_normals(controls) if controls else builtin.normal_tables()
-    normals = Normals.of_each(tables, _sexes(annotations, settings.sex))
-    values, notes = _measures(spines.points, normals), []
+    parts, measures = zip(*mapper(partial(_measure_batch, tables, settings.sex), batches(annotations)), strict=True)
+    spines, values = Spines.joined(parts), {name: np.concatenate([of[name] for of in measures]) for name in measures[0]}
+    normals, notes = Normals.of_each(tables, _sexes(annotations, settings.sex)), []
 
     firsts = baselines(annotations, settings.visits)
     if firsts is None:
@@ -163,6 +166,13 @@ def _own_normals(controls: Sequence[Landmarks]) -> dict[str, Normals]:
 
 def _sexes(annotations: Sequence[Landmarks], default: str | None = None) -> list[str]:
     return [item.fields.get("sex") or default or "" for item in annotations]
+
+
+def _measure_batch(
+    tables: Mapping[str, Normals], sex: str | None, annotations: Sequence[Landmarks]
+) -> tuple[Spines, dict[str, np.ndarray]]:
+    spines = upright(annotations)
+    return spines, _measures(spines.points, Normals.of_each(tables, _sexes(annotations, sex)))
 
 
 def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:

@@ -3,30 +3,29 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from bonerisk import learning
-from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import LEVELS, Landmarks, level_span, parse_levels
-from bonerisk.io.landmarks.table import landmark_rows
 from bonerisk.io.records import Row
 from bonerisk.learning.scoring import Scoring
 from bonerisk.learning.training import Training, check_trainable
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.spine import builtin
+from bonerisk.spine.batches import Mapper, batches
 from bonerisk.spine.comparison import Comparison, compare, leave_out_obstacle
 from bonerisk.spine.geometry import Spines, level_indices, upright
 from bonerisk.spine.leaveout import FEWEST_PEOPLE
 from bonerisk.spine.population import Population
-from bonerisk.spine.procrustes import as_real, mean_shape, preshape, procrustes_distance
+from bonerisk.spine.procrustes import as_real, mean_shape, procrustes_distance
 from bonerisk.spine.proposal import propose
 from bonerisk.spine.scorers import make_scorer
 from bonerisk.spine.settings import ShapeScoreSettings, ShapeTrainSettings
+from bonerisk.spine.shapes import Shapes
 from bonerisk.spine.visits import UNORDERED, first_visit
 from bonerisk.stats.roc import delong
 from bonerisk.study.overview import failure_list
@@ -35,63 +34,6 @@ MOST_IMPUTED = 3
 _LUMBAR = parse_levels("L1-L5")
 # A level is trained on by default if this share of the spines with the commonest level have it too.
 _COMMON = 0.9
-
-
-@dataclass(frozen=True, eq=False)
-class Shapes:
-    """The spines that are whole over some levels, and why the others are not.
-
-    `fractured` names each one's fractures among those levels.
-    """
-
-    scans: Sequence[Scan]
-    preshapes: np.ndarray
-    fractured: Sequence[str]
-    failures: Sequence[tuple[str, str]]
-
-    @classmethod
-    def of(cls, spines: Spines, levels: Sequence[str]) -> Self:
-        points = spines.points[:, level_indices(levels)]
-        whole = np.isfinite(points).all(axis=(1, 2))
-        failures = [
-            (spines.annotations[spine].title, " ".join(dict.fromkeys(filter(None, problems))))
-            for spine in np.flatnonzero(~whole).tolist()
-            if (problems := [spines.problem(spine, level) for level in levels])
-        ]
-        if not whole.any():
-            raise InputError(f"No spine has all the points of {level_span(levels)}.\n{failure_list(failures)}")
-        verdicts = builtin.detector().verdict(spines.points[whole])[:, level_indices(levels)]
-        return cls(
-            [
-                Scan(item.subject, fields=item.fields)
-                for item, kept in zip(spines.annotations, whole, strict=True)
-                if kept
-            ],
-            preshape(points[whole].reshape(whole.sum(), -1)),
-            [" ".join(compress(levels, row == 1)) for row in verdicts],
-            failures,
-        )
-
-    @property
-    def notes(self) -> list[str]:
-        count = sum(map(bool, self.fractured))
-        who = "This spine has" if len(self.scans) == 1 else f"{count:,} of {len(self.scans):,} spines have"
-        return [f"{who} a fracture among the scored levels. The score is meant for unfractured ones."] * (count > 0)
-
-    def described(self, rows: Sequence[Row], population: Population) -> list[dict[str, Any]]:
-        parts = zip(rows, population.describe(self.preshapes), self.fractured, strict=True)
-        return [{**row, **shape, "fractured_levels": levels} for row, shape, levels in parts]
-
-    def tables(self, model: learning.Model) -> dict[str, Sequence[Row]]:
-        """By file name, landmark tables of the model's risk shapes and of these spines aligned to its mean."""
-        population: Population = model.extras["population"]
-        aligned = [
-            population.landmarks(
-                scan.subject, row, **{n: scan.fields[n] for n in ("visit", "reader") if n in scan.fields}
-            )
-            for scan, row in zip(self.scans, population.aligned(self.preshapes), strict=True)
-        ]
-        return {"shapes.csv": landmark_rows(population.risk_shapes()), "aligned.csv": landmark_rows(aligned)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +62,12 @@ def train(
     classes: Sequence[str],
     settings: ShapeTrainSettings | None = None,
     progress: Progress = silent,
+    mapper: Mapper | None = None,
 ) -> ShapeTraining:
-    """Validate and fit a shape score. Each annotation has a `label` among its fields, as `read_study` gives it."""
+    """Validate and fit a shape score. Each annotation has a `label` among its fields, as `read_study` gives it.
+
+    `mapper` runs the leave-out study, by default on all cores.
+    """
     settings = settings or ShapeTrainSettings()
     first = _at_first_visit(annotations, settings.visits)
     if first is None:
@@ -130,7 +76,6 @@ def train(
     levels = _training_levels(spines, settings)
     shapes, notes = Shapes.of(spines, levels), []
     _check_learnable(shapes, classes, settings)
-    _refuse_copies(spines.annotations)
     if later := first.count(False):
         notes.append(f"{later:,} later visits were left out, since they may already show the outcome.")
     if obstacle := leave_out_obstacle(shapes.scans, classes, settings):
@@ -149,9 +94,9 @@ def train(
         model=replace(training.model, extras={"population": population}),
         rows=shapes.described(training.rows, population),
     )
-    comparison = (
-        compare(shapes.preshapes, shapes.scans, classes, settings, portion(progress, share, 1)) if compared else None
-    )
+    comparison = None
+    if compared:
+        comparison = compare(shapes.preshapes, shapes.scans, classes, settings, portion(progress, share, 1), mapper)
     return ShapeTraining(training, shapes, comparison, [*shapes.notes, *notes])
 
 
@@ -160,6 +105,7 @@ def score(
     model: learning.Model | None = None,
     settings: ShapeScoreSettings | None = None,
     classes: Sequence[str] = (),
+    mapper: Mapper = map,
 ) -> ShapeScoring:
     """Score one spine or many, by default with the built-in model. Labels of `classes` make it a validation."""
     annotations = [landmarks] if isinstance(landmarks, Landmarks) else landmarks
@@ -174,7 +120,7 @@ def score(
     if settings.impute:
         annotations = [_imputed(item, population.levels) for item in annotations]
 
-    shapes = Shapes.of(upright(annotations), population.levels)
+    shapes = Shapes.of(Spines.joined([*mapper(upright, batches(annotations))]), population.levels)
     scoring = learning.score(model, as_real(shapes.preshapes), shapes.scans, classes, settings)
     rows = shapes.described(scoring.rows, population)
     for row, scan in zip(rows, shapes.scans, strict=True) if settings.impute else ():
@@ -205,19 +151,6 @@ def load_model(path: Path | str = builtin.LUMBAR_MODEL) -> learning.Model:
     if not isinstance(model.extras, Mapping) or not isinstance(model.extras.get("population"), Population):
         raise InputError("The model file is damaged: it does not say which levels it scores. Train it again.")
     return model
-
-
-def _refuse_copies(annotations: Sequence[Landmarks]) -> None:
-    """One spine under two names would be in a training fold and in its test fold at once."""
-    owners: dict[bytes, str] = {}
-    copies = [
-        (item.title, f"Its points are those of {owner}.")
-        for item in annotations
-        if np.isfinite(item.points).any()
-        and (owner := owners.setdefault(item.points.tobytes(), item.subject)) != item.subject
-    ]
-    if copies:
-        raise InputError(f"Some subjects have the very same points. Keep one of each.\n{failure_list(copies)}")
 
 
 def _check_learnable(shapes: Shapes, classes: Sequence[str], settings: ShapeTrainSettings) -> None:

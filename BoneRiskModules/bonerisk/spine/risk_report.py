@@ -12,8 +12,8 @@ from bonerisk.report.charts import COLORS, chart
 from bonerisk.spine.comparison import Comparison
 from bonerisk.spine.drawing import risk_shape_svgs
 from bonerisk.spine.population import Population
-from bonerisk.spine.risk import Shapes
 from bonerisk.spine.scorers import AnatomyScorer
+from bonerisk.spine.shapes import Shapes
 from bonerisk.stats.roc import roc_curve
 
 
