@@ -112,6 +112,12 @@ def test_tps_as_tpsdig_writes_it(tmp_path):
         read(tmp_path, "a.tps", f"LM=7\n{TPS_POINTS}", levels="L1")
 
 
+@pytest.mark.parametrize(("first", "subjects"), [(0, ["7", "1"]), (1, ["1", "2"])])
+def test_tpsdigs_running_numbers_give_way_to_the_images_names(tmp_path, first, subjects):
+    text = "".join(f"LM=6\n{TPS_POINTS}IMAGE={image}.jpg\nID={n}\n" for n, image in enumerate("71", first))
+    assert [item.subject for item in read(tmp_path, "a.tps", text, levels="L1")] == subjects
+
+
 def test_a_table_as_a_german_excel_saves_it(tmp_path):
     lines = ["Wirbel 2024", "", f"{HEADER.upper()},Sex", f"007,l2,{CELLS},", f"007,Th12,{CELLS},female"]
     (spine,) = read(tmp_path, "a.csv", "\ufeff" + "\n".join(lines).replace(",", ";").replace(".", ","))

@@ -37,6 +37,11 @@ def read_tps(path: Path, levels: Sequence[str] | None, scaled: bool = True) -> l
     if not specimens:
         raise InputError(f"{path.name} is not a TPS file: it has no LM= line.")
     stem = subject_names([path])[0]
+    # tpsDig counts specimens from 0. Taken for subjects, those numbers would match a cohort's wrong rows.
+    if all(specimen.keywords.get("ID") == str(number) for number, specimen in enumerate(specimens)):
+        for specimen in specimens:
+            if specimen.keywords.get("IMAGE"):
+                del specimen.keywords["ID"]
     return [
         _landmarks(specimen, f"{stem}_{number}" if len(specimens) > 1 else stem, levels, scaled, path)
         for number, specimen in enumerate(specimens, 1)
