@@ -190,3 +190,4 @@ def test_imagej_slices_of_a_ct_scan(step, tmp_path):
     image = read_image(tmp_path)
     assert image.voxels[:, 0, 0].tolist() == [-1000, 0, 1500]
     assert image.has_spacing == (step == 1)
+    assert image.acquisition["orientation"] == "unknown"

@@ -11,6 +11,7 @@ import numpy as np
 from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.grid import shear_angle, straighten
 from bonerisk.image import Image
+from bonerisk.io.geometry import NO_ORIENTATION
 from bonerisk.io.layers import Layers
 from bonerisk.io.metaimage import read_metaimage
 from bonerisk.io.names import without_uids
@@ -43,6 +44,9 @@ def read_image(path: Path | str, reading: ReadSettings | None = None) -> Image:
         note = f"The slices are tilted by {angle:.1f}°, and were resampled onto a grid with right angles."
         image = straighten(image, order=0 if distinct_values(image.voxels, 2) else 1)
         image = replace(image, notes=(*image.notes, note))
+    if len(image.voxels) > 1 and (not layers.has_position or NO_ORIENTATION in image.notes):
+        # Slices in the other order are the mirror image, so the anatomy cannot tell left from right.
+        image = replace(image, acquisition={**image.acquisition, "orientation": "unknown"})
     return _as_told(image, reading)
 
 
