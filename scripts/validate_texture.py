@@ -4,19 +4,21 @@ Every pipeline meets the same folds, and makes all of its choices inside them.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
+from bonerisk.image import Image
 from bonerisk.io import read_cohort, read_image
 from bonerisk.learning.validation import Sample, cross_validate
-from bonerisk.stats.roc import auc, delong, paired_delong
+from bonerisk.stats.roc import auc, delong
 from bonerisk.texture.enhancement import WHITE, stretch
 from bonerisk.texture.features import all_features, pipeline_features
 from bonerisk.texture.fractal import binned_dimension, lag_dimension
+from bonerisk.texture.patch import cut_patch
 from bonerisk.texture.pipelines import EnsembleScorer, make_scorer
 from bonerisk.texture.settings import TextureTrainSettings
 from bonerisk.texture.synthetic import fractional_brownian
@@ -47,10 +49,9 @@ class Study:
         self.subjects = [scan.subject for scan in cohort.scans]
         self.settings = TextureTrainSettings(seed=SEED, repeats=repeats)
 
-    def describe(self, settings: TextureTrainSettings, blur: float = 0) -> tuple[list[str], np.ndarray]:
+    def describe(self, settings: TextureTrainSettings, change: Callable = np.asarray) -> tuple[list[str], np.ndarray]:
         def features(grey: np.ndarray) -> dict[str, float]:
-            grey = ndimage.gaussian_filter(grey, blur)
-            return pipeline_features(grey, settings.pipeline, settings.scales, settings.search_scales)
+            return pipeline_features(change(grey), settings.pipeline, settings)
 
         rows = thread_map(features, self.images)
         return list(rows[0]), np.array([list(row.values()) for row in rows])
@@ -65,25 +66,17 @@ class Study:
 
 
 def pipeline_rows(study: Study, chosen: list[str]) -> Iterator[list[str]]:
-    yield ["Pipeline", "AUC", "AUC of mean scores (95% CI)", "Accuracy", "Sensitivity", "Specificity", "p"]
-    is_case, ours = study.labels == 1, None
-    for name in dict.fromkeys(["ensemble", *chosen]):
+    yield ["Pipeline", "AUC", "AUC of mean scores (95% CI)", "Accuracy", "Sensitivity", "Specificity"]
+    is_case = study.labels == 1
+    for name in chosen:
         settings = TextureTrainSettings(seed=SEED, **PIPELINES[name])
         names, features = study.describe(settings)
         sample = Sample.of(features, study.labels, study.subjects)
         found = cross_validate(make_scorer(settings.pipeline, names, settings), sample, study.settings)
         scores, right = found.scores["image"], (found.margins["image"] > 0) == is_case
         pooled = delong(is_case, scores.mean(0))
-        against = "" if ours is None else f"{paired_delong(is_case, ours, scores.mean(0)).p:.2f}"
-        ours = scores.mean(0) if ours is None else ours
         rates = [f"{rate:.2f}" for rate in (right.mean(), right[:, is_case].mean(), right[:, ~is_case].mean())]
-        yield [
-            name,
-            study.mean_auc(scores),
-            f"{pooled.value:.3f} ({pooled.low:.2f}–{pooled.high:.2f})",
-            *rates,
-            against,
-        ]
+        yield [name, study.mean_auc(scores), f"{pooled.value:.3f} ({pooled.low:.2f}–{pooled.high:.2f})", *rates]
 
 
 def file_traits(grey: np.ndarray) -> list[float]:
@@ -134,12 +127,11 @@ def check_rows(study: Study) -> Iterator[list[str]]:
     traits = np.array([file_traits(grey) for grey in study.images])
     slopes = np.array([[variogram_slope(grey)] for grey in study.images])
     yield row("Its own features", features)
-    yield row("Its features, after a blur of σ = 1.5 pixels", study.describe(study.settings, blur=1.5)[1])
     yield row("Exposure and detector traits alone", traits)
     yield row("Its features, less what those traits explain", unexplained(features, traits))
     yield row("The variogram slope alone", slopes)
     yield row("Its features, less what that slope explains", unexplained(features, slopes))
-    families = np.array([name.removeprefix("binned_").partition("_")[0] for name in names])
+    families = np.array([name.partition("_")[0] for name in names])
     for family in dict.fromkeys(families):
         yield row(f"The `{family}` family alone", features[:, families == family])
 
@@ -151,6 +143,41 @@ def check_rows(study: Study) -> Iterator[list[str]]:
     yield [f"Its features, with the labels shuffled {SHUFFLES} times", str(len(names)), spread]
     best = max(abs(auc(study.labels == 1, column) - 0.5) for column in features.T) + 0.5
     yield ["No learner: the best feature in hindsight (apparent)", "1", f"{best:.3f}"]
+
+
+def with_coarser_pixels(grey: np.ndarray, factor: float) -> np.ndarray:
+    """As a coarser detector would record it, brought back to the first one's pixel size as a model would."""
+    for own, wanted in ((1, factor), (factor, 1)):
+        settings = TextureTrainSettings(pixel_size=wanted)
+        grey = cut_patch(Image(grey, (own, own, 1)), None, settings, settings).grey
+    return grey
+
+
+def with_twice_the_noise_power(grey: np.ndarray) -> np.ndarray:
+    noise = (grey - ndimage.uniform_filter(grey, 3)).std()
+    return np.random.default_rng(int(grey.sum())).normal(grey, noise)
+
+
+def detector_rows(study: Study) -> Iterator[list[str]]:
+    changes: dict[str, Callable] = {
+        "Pixels 1.4 times as wide": lambda grey: with_coarser_pixels(grey, 1.4),
+        "Pixels twice as wide": lambda grey: with_coarser_pixels(grey, 2),
+        "Twice the noise power": with_twice_the_noise_power,
+        "Its own grey window, in 8 bits": lambda grey: np.rint(30 + 200 * stretch(grey, 0.01)),
+        "A blur of σ = 0.7 pixels": lambda grey: ndimage.gaussian_filter(grey, 0.7),
+    }
+    designs = ("ensemble", "cui, quick", "kavya")
+    yield ["The other detector has", *designs]
+    cells: dict[str, list[str]] = {change: [] for change in changes}
+    for design in designs:
+        settings = TextureTrainSettings(seed=SEED, **PIPELINES[design])
+        names, features = study.describe(settings)
+        scorer = make_scorer(settings.pipeline, names, settings).fit(features, study.labels)
+        before = scorer.decision_function(features)
+        for title, change in changes.items():
+            shift = (scorer.decision_function(study.describe(settings, change)[1]) - before) / before.std()
+            cells[title].append(f"{shift.mean():+.2f} ± {shift.std(ddof=1):.2f}")
+    yield from ([title, *row] for title, row in cells.items())
 
 
 def show(rows: Iterator[list[str]]) -> None:
@@ -170,6 +197,7 @@ def main() -> None:
     show(surface_rows())
     show(psnr_rows(study))
     show(check_rows(study))
+    show(detector_rows(study))
     show(pipeline_rows(study, options.pipelines))
 
 

@@ -144,7 +144,7 @@ def test_each_pipeline_shows_its_own_settings(host, widget):
     widget.form.setValues(task="train", pipeline="cui", quick=True)
     assert widget.keywords()["quick"]
     widget.form.setValues(pipeline="ensemble")
-    assert not {"quick", "selection"} & widget.keywords().keys()
+    assert not {"quick", "selection", "preset"} & widget.keywords().keys()
 
 
 def test_a_refusal_leaves_no_nodes(logic):

@@ -8,10 +8,10 @@ from scipy import ndimage, signal
 from skimage.measure import euler_number
 
 from bonerisk.errors import InputError
-from bonerisk.texture import distribution, enhancement, features, fractal, ranges, structure, synthetic
+from bonerisk.texture import distribution, enhancement, features, fractal, pattern, ranges, synthetic
 from bonerisk.texture.cooccurrence import ANGLES, MEASURES, glcm_features, grey_levels
 from bonerisk.texture.filters import disc_size
-from bonerisk.texture.settings import PRESETS
+from bonerisk.texture.settings import PRESETS, ModelSettings
 from bonerisk.texture.variogram import variogram_slope
 from plain import texture as plain
 
@@ -179,11 +179,13 @@ def test_hu_moments_of_a_constant_image():
 
 
 def test_each_paper_has_its_number_of_features(bone):
-    assert [len(features.pipeline_features(bone, name, HEEL)) for name in ("cui", "kavya")] == [11, 29]
+    assert [len(features.pipeline_features(bone, name, ModelSettings())) for name in ("cui", "kavya")] == [11, 29]
 
 
 def test_candidate_scales_include_the_presets_own(bone):
-    candidates, preset = (features.pipeline_features(bone, "cui", HEEL, search) for search in (True, False))
+    candidates, preset = (
+        features.pipeline_features(bone, "cui", ModelSettings(search_scales=search)) for search in (True, False)
+    )
     assert len(candidates) == 10 * 5 + 14 * 4 + 7
     assert [candidates[name] for name in ("binned_fd_sd@1-4", "lacunarity@4", "entropy_sd@1-6")] == [
         preset[name] for name in ("binned_fd_sd", "lacunarity_large", "entropy_sd")
@@ -191,13 +193,12 @@ def test_candidate_scales_include_the_presets_own(bone):
 
 
 @pytest.mark.parametrize(("angle", "wavelength"), [(45, 8), (22.5, 16), (112.5, 8), (135, 16)])
-def test_stripes_show_at_their_own_angle_wavelength_and_depth(angle, wavelength):
+def test_stripes_show_at_their_own_angle_and_wavelength(angle, wavelength):
     rows, columns = np.indices((200, 180))
     wave = (rows * np.cos(np.radians(angle)) + columns * np.sin(np.radians(angle))) / wavelength
     grey = 1000 * (1 + 0.04 * np.cos(2 * np.pi * wave)) + noise(rows.shape) / 20_000
-    found = {name: value for name, value in structure.structure_features(grey, 20).items() if "contrast" in name}
-    assert max(found, key=found.get) == f"contrast_{wavelength}px_{int(angle)}deg"
-    assert np.exp(max(found.values())) == pytest.approx(0.02, rel=0.05)
+    found = {name: value for name, value in pattern.pattern_features(grey).items() if "balance" in name}
+    assert max(found, key=found.get) == f"balance_{wavelength}_{int(angle)}deg"
     measured = features.all_features(grey, HEEL).features
     assert measured["direction_deg"] == pytest.approx(angle, abs=2)
     assert measured["anisotropy"] > 0.85
@@ -210,25 +211,43 @@ def test_noise_has_no_direction():
 def test_topology_counts_blobs_less_holes():
     band = np.pad(ndimage.gaussian_filter(noise(), 1.5), 1)
     blobs = euler_number(band > np.percentile(band, 70), connectivity=1)
-    assert structure.topology(band)["70_euler"] * np.prod(np.subtract(band.shape, 1)) == pytest.approx(blobs)
+    assert pattern.topology(band)["70_euler"] * np.prod(np.subtract(band.shape, 1)) == pytest.approx(blobs)
 
 
 def test_a_slope_has_one_arc_of_brighter_neighbours():
     core = np.pad(np.ones((86, 106), bool), 2)
-    assert structure.binary_patterns(PLANE, 2, core).tolist() == [0, 0, 0, 0, 1, 0, 0, 0, 0, 0]
+    assert pattern.binary_patterns(PLANE, 2, core).tolist() == [0, 0, 0, 0, 1, 0, 0, 0, 0, 0]
 
 
 def test_gain_changes_no_feature(bone):
-    for describe in (lambda g: features.all_features(g, HEEL).features, lambda g: structure.structure_features(g, 20)):
-        assert describe(bone * 16) == pytest.approx(describe(bone), rel=1e-6, abs=1e-9)
+    before, after = (features.all_features(grey, HEEL).features for grey in (bone, bone * 16))
+    assert after == pytest.approx(before, rel=1e-6, abs=1e-9)
 
 
-def test_detector_stripes_and_hot_pixels_barely_move_the_wavelet_features():
+def test_no_grey_window_changes_the_ensembles_features(bone):
+    assert pattern.pattern_features((bone - bone.min()) / 7) == pytest.approx(pattern.pattern_features(bone), abs=1e-4)
+
+
+def test_grid_lines_and_hot_pixels_barely_move_the_ensembles_features():
     clean = synthetic.bone_patch(0.4, 5).voxels[0].astype(float)
-    marked = clean * np.random.default_rng(1).normal(1, 0.02, clean.shape[1])
+    marked = clean * (1 + 0.02 * np.cos(2.5 * np.arange(clean.shape[1])))
     marked[20::40, 30::40] = 4095
-    before, after = (structure.structure_features(grey, 20) for grey in (clean, marked))
-    assert max(abs(after[name] - value) for name, value in before.items() if name.startswith("contrast")) < 0.1
+    before, after = map(pattern.pattern_features, (clean, marked))
+    assert max(abs(after[name] - value) for name, value in before.items() if name.startswith("balance")) < 0.1
+
+
+def test_the_ensembles_wavelengths_are_in_mm_whatever_the_pixels():
+    bone = 2000 * (1 + synthetic.trabecular_pattern((480, 480), 0.4, 1, pixel_size=0.04))
+
+    def balance(binned):
+        grey = bone.reshape(480 // binned, binned, -1, binned).mean((1, 3))
+        found = features.pipeline_features(grey, "ensemble", ModelSettings(pixel_size=0.04 * binned))
+        return [value for name, value in found.items() if name.startswith("balance")]
+
+    np.testing.assert_allclose(balance(4), balance(2), atol=0.08)
+    assert np.ptp(balance(2)) > 2
+    assert [ModelSettings(pixel_size=size).wavelength_pixels for size in (None, 0.05, 0.5)] == [8, 16, 4]
+    assert ModelSettings(pixel_size=0.02, wavelength=0.2).wavelength_pixels == 10
 
 
 def test_too_few_whole_neighbourhoods_are_refused(bone):

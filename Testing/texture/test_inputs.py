@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image as Pillow
+from scipy import ndimage
 from skimage.measure import grid_points_in_poly
 
 from bonerisk.errors import InputError
@@ -16,8 +17,12 @@ from bonerisk.io import write_image
 from bonerisk.io.landmarks import Landmarks, write_landmarks
 from bonerisk.io.records import write_table
 from bonerisk.texture import Outline, TextureSettings, from_corners, measure, synthetic
-from bonerisk.texture.outlines import fill
+from bonerisk.texture.features import pipeline_features
+from bonerisk.texture.outlines import fill, from_vertebra
+from bonerisk.texture.patch import cut_patch
 from bonerisk.texture.scale import Projection, fit_sod_line
+from bonerisk.texture.sections import region_picture
+from bonerisk.texture.settings import ModelSettings
 from radiographs import picture, save_dicom, save_every_way
 
 BONE = Image(picture(200), (0.1, 0.1, 1.0))
@@ -214,6 +219,37 @@ def test_a_spine_that_faces_left_is_mirrored_and_its_maps_stay_in_place(texture,
     assert patch.voxels[0, 5, 9] == BONE.voxels[tuple(BONE.indices(patch.points([0, 5, 9])).round().astype(int))]
 
 
+@pytest.mark.parametrize(("angle", "flipped"), [(20, False), (-15, True), (100, False), (180, True)])
+def test_the_ensemble_sees_a_vertebra_upright_however_it_lies(angle, flipped):
+    grey = synthetic.bone_patch(0.4, 2, 260).voxels[0].astype(float)
+    upright = np.array([(x, y) for y in (-105, 105) for x in (135, 0, -135)])
+
+    def described(angle, flipped, mirror=False):
+        turn = np.exp(-1j * np.radians(angle))
+        points = (upright * (-1 if flipped else 1, 1)) @ (turn, 1j * turn) + 129.5 + 129.5j
+        spine = Landmarks("x", ("L4",), np.column_stack([points.real, points.imag])[None])
+        image = Image(ndimage.rotate(grey[:, ::-1] if flipped else grey, angle, reshape=False), (0.1, 0.1, 1))
+        settings = TextureSettings(mirror=mirror)
+        patch = cut_patch(image, from_vertebra(spine, "L4", image), settings, settings)
+        found = pipeline_features(patch.grey, "ensemble", ModelSettings(), patch.tilt)
+        return patch.tilt, [value for name, value in found.items() if name.startswith("balance")]
+
+    tilt, balance = described(angle, flipped, mirror=True)
+    assert np.exp(1j * np.radians(tilt)) == pytest.approx(np.exp(1j * np.radians(-angle if flipped else angle)))
+    np.testing.assert_allclose(balance, described(0, False)[1], atol=0.05)
+
+
+def test_four_corners_tell_their_tilt():
+    corners = np.array([(-9, -7), (9, 7), (9, -7), (-9, 7)]) @ (1, 1j) * np.exp(-1j * np.radians(12)) + 10 + 10j
+    assert measure(BONE, from_corners([(c.real, c.imag, 0) for c in corners])).row["tilt_deg"] == pytest.approx(12)
+
+
+def test_resampling_by_a_hair_keeps_most_of_the_noise():
+    noise = Image(np.random.default_rng(0).normal(1000, 10, (200, 200)), (0.101, 0.101, 1))
+    settings = TextureSettings(pixel_size=0.1)
+    assert cut_patch(noise, None, settings, settings).grey.std() == pytest.approx(10, rel=0.05)
+
+
 def test_a_cohort_mirrors_the_rows_that_ask_for_it(texture, bone_file, tmp_path):
     write_image(tmp_path / "left.nrrd", replace(BONE, voxels=BONE.voxels[..., ::-1]))
     write_table(tmp_path / "cohort.csv", [{"image": "bone.nrrd", "mirror": 0}, {"image": "left.nrrd", "mirror": "Yes"}])
@@ -241,6 +277,13 @@ def test_a_blank_background_is_left_out_of_a_whole_image():
     framed = measure(replace(BONE, voxels=np.pad(BONE.voxels[0], ((40, 0), (0, 60)))))
     assert framed.features == measure(BONE.crop(np.s_[:, 8:, :-8])).features
     assert "less a blank 41%" in framed.patch.notes[0]
+
+
+def test_the_picture_of_a_region_leaves_out_what_is_far_from_it():
+    wide, mask = np.tile(BONE.voxels[0], 3), np.pad(box_mask(), ((0, 0), (0, 400)))
+    labelled = np.where(np.arange(600) > 300, 4095, wide)
+    pictures = [region_picture([measure(replace(BONE, voxels=grey), mask).patch]).data for grey in (wide, labelled)]
+    assert pictures[0] == pictures[1]
 
 
 def test_hounsfield_units_count_from_air():

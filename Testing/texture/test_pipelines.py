@@ -1,5 +1,7 @@
 """Selection methods with known answers, and that no pipeline learns from held-out rows."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from sklearn.metrics import davies_bouldin_score
@@ -36,12 +38,17 @@ def few_networks(monkeypatch):
     monkeypatch.setattr(kavya, "PENALTIES", (3.0,))
 
 
+@cache
+def names_of(settings):
+    return list(
+        pipeline_features(synthetic.bone_patch(0.3, 1, 80).voxels[0].astype(float), settings.pipeline, settings)
+    )
+
+
 def scorer_of(**keywords):
     """An unfitted scorer, with the names that real features have."""
     settings = TextureTrainSettings(**keywords)
-    grey = synthetic.bone_patch(0.3, 1, 80).voxels[0].astype(float)
-    names = pipeline_features(grey, settings.pipeline, settings.scales, settings.search_scales)
-    return make_scorer(settings.pipeline, names, settings)
+    return make_scorer(settings.pipeline, names_of(settings), settings)
 
 
 def cohort(width, people=36, effect=0.0, seed=0):
@@ -181,16 +188,14 @@ def test_the_fewest_people_missing_values_and_a_model_file(design, tmp_path):
     np.testing.assert_array_equal(read_model(tmp_path / "model", "texture").decision_function(X), scores)
 
 
-def test_identical_images_are_refused():
-    with pytest.raises(InputError, match="all have the same texture"):
-        EnsembleScorer().fit(np.ones((8, 5)), np.arange(8) % 2)
-
-
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
         ({"selection": "fisher"}, "belongs to --pipeline kavya"),
-        ({"quick": True}, "belong to --pipeline cui"),
+        ({"quick": True}, "--quick belongs to --pipeline cui"),
+        ({"preset": "osteopenia-normal"}, "--preset belongs to --pipeline cui"),
+        ({"pipeline": "kavya", "wavelength": 1}, "--wavelength belongs to --pipeline ensemble"),
+        ({"pipeline": "cui", "pair_presets": True, "boxes": "2,3"}, "leave out --boxes"),
         ({"boxes": "3"}, "two numbers"),
         ({"boxes": "4,3"}, "smaller width first"),
         ({"fractal_radii": "1,2"}, "at least three sizes"),

@@ -8,7 +8,14 @@ import slicer
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks import parse_label
 from bonerisk.io.settings import ReadSettings
-from bonerisk.texture.settings import CacheSettings, TextureScoreSettings, TextureSettings, TextureTrainSettings
+from bonerisk.texture.settings import (
+    CUI_SCALES,
+    CUI_TRAINING,
+    CacheSettings,
+    TextureScoreSettings,
+    TextureSettings,
+    TextureTrainSettings,
+)
 from BoneRiskLib.form import Task
 from BoneRiskLib.logic import Result
 from BoneRiskLib.markups import pointsOf, startPlacing
@@ -19,7 +26,7 @@ from BoneRiskLib.widget import AnalysisWidget, cohortTask
 _IMAGE_INPUTS = ["volumeNode", "region", "drawRow", "segment"]
 _NEEDS_IMAGE = {"volumeNode": "Load a radiograph, or press Load example."}
 _NEEDS_MODEL = {"model": "Choose a model file, or train one."}
-_FOR_CUI = ("search_scales", "quick", "rounds", "trials")
+_PIPELINE_OF = {"wavelength": "ensemble"} | dict.fromkeys(CUI_SCALES + CUI_TRAINING, "cui")
 _CORNERS = 4
 _POINTS = "vtkMRMLMarkupsFiducialNode"
 
@@ -35,7 +42,7 @@ class RadiographTextureWidget(AnalysisWidget):
             required=_NEEDS_IMAGE,
             records=[TextureSettings, ReadSettings],
             main=["preset", "levels", "slice", "spacing"],
-            hidden=["series", "seed"],
+            hidden=["seed"],
             appends=True,
         ),
         Task(
@@ -45,7 +52,7 @@ class RadiographTextureWidget(AnalysisWidget):
             required=_NEEDS_IMAGE | _NEEDS_MODEL,
             records=[TextureScoreSettings, ReadSettings],
             main=["levels", "slice", "spacing"],
-            hidden=["series", "seed", "classes", "prevalence"],
+            hidden=["seed", "classes", "prevalence"],
             appends=True,
         ),
         cohortTask(
@@ -97,17 +104,17 @@ class RadiographTextureWidget(AnalysisWidget):
 
     def isRelevant(self, name: str) -> bool:
         method = self.form.task.method
-        if method == "train" and name in (*_FOR_CUI, "selection"):
-            pipeline = self.form.value("pipeline")
-            rivals = self.form.control("rivals").text().casefold()
-            return pipeline != "ensemble" if name == "selection" else "cui" in pipeline + rivals
+        if method == "train" and name == "selection":
+            return self.form.value("pipeline") != "ensemble"
+        if method == "train" and name in _PIPELINE_OF:
+            return _PIPELINE_OF[name] in self.form.value("pipeline") + self.form.control("rivals").text().casefold()
         if method not in ("measure", "score"):
             return True
         volume, region = self.form.value("volumeNode"), self.form.value("region")
         if name == "slice":
             return bool(volume and volume.GetImageData() and min(volume.GetImageData().GetDimensions()) > 1)
-        if name == "segment":
-            return bool(region and region.IsA("vtkMRMLSegmentationNode"))
+        if name == "mirror":
+            return not _isLandmarks(region)
         return name != "levels" or _isLandmarks(region)
 
     def keywords(self) -> dict[str, Any]:

@@ -80,6 +80,7 @@ COLUMNS = (
     Column("region_pixels", "Region", "pixels", "How many were analysed."),
     Column("region_width_mm", "Region width", "mm", "In the patient."),
     Column("region_height_mm", "Region height", "mm", "In the patient."),
+    Column("tilt_deg", "Tilt", "°", "Of a vertebra, anticlockwise from upright; 0 for other regions."),
     Column("pixel_size_mm", "Analysis pixel", "mm", "The unit of every scale; blank if the analysis is in pixels."),
     Column("scale_source", "Source of the scale", "", "Where the pixel size comes from."),
 )

@@ -18,13 +18,14 @@ from bonerisk.study import overview
 from bonerisk.study.outcome import Finished
 from bonerisk.study.run import Results, Run, failures_of
 from bonerisk.study.settings import StudySettings
+from bonerisk.texture.cache import FeatureCache
 from bonerisk.texture.columns import COLUMNS
 from bonerisk.texture.features import METHOD_VERSION
 from bonerisk.texture.scans import FIELDS, Recipe, describe_scan, measure_scan, settle_scale
-from bonerisk.texture.sections import fit_section, scale_rows, scale_section
+from bonerisk.texture.sections import fit_section, model_scales, scale_rows, scale_section
 from bonerisk.texture.settings import (
     CacheSettings,
-    FeatureSettings,
+    ModelSettings,
     RegionSettings,
     TextureScoreSettings,
     TextureSettings,
@@ -74,13 +75,18 @@ def train_model(
         read_cohort(table, labelled=True, classes=settings.classes, covariates=settings.covariates), region
     )
     check_trainable(cohort.scans, cohort.classes, settings)
+    if settings.pair_presets and len(cohort.classes) != 3:
+        raise InputError("--pair-presets is for three classes. For two, choose their --preset.")
     with Run("texture train", cohort.sources, [settings, reading], study, progress) as run:
-        features = _part(FeatureSettings, settings)
+        features = _part(ModelSettings, settings)
         if not settings.in_pixels:
             features = settle_scale(features, cohort.scans, reading, portion(progress, 0, 0.03))
-        recipe = Recipe(settings.pipelines, settings.search_scales, features, _part(RegionSettings, settings), reading)
+        scales = model_scales(settings.pipeline, features)
+        recipe = Recipe(settings.pipelines, features, _part(RegionSettings, settings), reading)
         share = 0.9 if settings.pipelines == ("ensemble",) else 0.2
-        found = _Described.of(run, cohort.scans, recipe, portion(progress, 0.03, share), _cache_folder(cache))
+        found = _Described.of(
+            run, cohort.scans, recipe, portion(progress, 0.03, share), FeatureCache.at(cache.cache if cache else None)
+        )
 
         starts = np.cumsum([0, *map(len, found.names.values())]).tolist()
         scorers = {p: make_scorer(p, found.names[p], settings, at) for p, at in zip(found.names, starts, strict=False)}
@@ -105,13 +111,19 @@ def train_model(
             training,
             sections=[
                 *(fit_section(f"What the model learnt: {name}", of_pair) for name, of_pair in tables.items()),
-                scale_section(features.scales, features.pixel_size),
+                scale_section(scales),
                 *overview.contact_sheet(found.finished, [column for column in COLUMNS if column.headline]),
             ],
             notes=found.notes,
-            summary={"pipeline": settings.pipeline, "pixel_size_mm": features.pixel_size, "fitted": tables},
+            summary={
+                "pipeline": settings.pipeline,
+                "pixel_size_mm": features.pixel_size,
+                "scales": scales,
+                "fitted": tables,
+            },
             files={"features.csv": found.rows()},
             failures=failures_of(found.finished),
+            scans=found.attempted,
         )
 
 
@@ -149,6 +161,7 @@ def score_images(
             notes=found.notes,
             summary={"pipeline": recipe.pipelines[0], "pixel_size_mm": recipe.features.pixel_size},
             failures=failures_of(found.finished),
+            scans=found.attempted,
         )
 
 
@@ -162,23 +175,27 @@ class _Described:
     names: dict[Any, list[str]]
 
     @classmethod
-    def of(cls, run: Run, scans: Sequence[Scan], recipe: Recipe, progress: Progress, cache: Path | None = None) -> Self:
-        # Labels and covariates have no bearing on features, so editing them must not empty the cache.
+    def of(
+        cls, run: Run, scans: Sequence[Scan], recipe: Recipe, progress: Progress, cache: FeatureCache | None = None
+    ) -> Self:
+        # Labels and covariates have no bearing on features, so editing them must not redo finished scans.
         bare = [
             replace(scan, fields={name: scan.fields[name] for name in FIELDS if name in scan.fields}) for scan in scans
         ]
         key = (METHOD_VERSION, asdict(recipe))
-        done = run.each(partial(describe_scan, recipe=recipe), bare, progress=progress, key=key, cache=cache)
+        done = run.each(partial(describe_scan, recipe=recipe, cache=cache), bare, progress=progress, key=key)
+        if cache:
+            cache.prune()
         finished = [replace(item, scan=scan) for item, scan in zip(done, scans, strict=True)]
-        regions = [
-            replace(item.scan, fields={**item.scan.fields, "level": row["level"]}) if "level" in row else item.scan
-            for item in finished
-            for row in item.rows
-            if "error" not in row
-        ]
+        regions = [_region_scan(item.scan, row) for item in finished for row in item.rows if "error" not in row]
         good = [item for item in finished if not item.error]
         names = {pipeline: good[0].array(pipeline).astype(str).tolist() for pipeline in recipe.pipelines}
         return cls(finished, regions, np.vstack([item.array("features") for item in good]), names)
+
+    @property
+    def attempted(self) -> list[Scan]:
+        """One per region too, with those that failed."""
+        return [_region_scan(item.scan, row) for item in self.finished for row in item.rows or [{}]]
 
     @property
     def notes(self) -> list[str]:
@@ -192,6 +209,10 @@ class _Described:
             {"subject": scan.subject, **scan.fields, **dict(zip(names, values, strict=True))}
             for scan, values in zip(self.scans, self.features.tolist(), strict=True)
         ]
+
+
+def _region_scan(scan: Scan, row: Row) -> Scan:
+    return replace(scan, fields={**scan.fields, "level": row["level"]}) if "level" in row else scan
 
 
 def _gather(inputs: Sequence[Path] | None, table: Path | None, region: Path | str | None, **columns: Any) -> Cohort:
@@ -216,9 +237,3 @@ def _with_region(cohort: Cohort, region: Path | str | None) -> Cohort:
 def _part(record: Any, settings: Any) -> Any:
     """The fields of `settings` that belong to one of the records that it inherits."""
     return record(**{field.name: getattr(settings, field.name) for field in describe(record)})
-
-
-def _cache_folder(cache: CacheSettings | None) -> Path:
-    from platformdirs import user_cache_path
-
-    return Path(cache.cache) if cache and cache.cache else user_cache_path("bonerisk", appauthor=False) / "texture"

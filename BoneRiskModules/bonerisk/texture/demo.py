@@ -24,7 +24,7 @@ from bonerisk.texture.commands import train_model
 from bonerisk.texture.features import pipeline_features
 from bonerisk.texture.pipelines import make_scorer
 from bonerisk.texture.scans import Recipe
-from bonerisk.texture.settings import CacheSettings, FeatureSettings, RegionSettings, TextureTrainSettings
+from bonerisk.texture.settings import CacheSettings, ModelSettings, RegionSettings, TextureTrainSettings
 
 _CLASSES = ("control", "osteoporosis")
 _CORNERS_HEADER = "# Markups fiducial file version = 4.11\n# CoordinateSystem = LPS\n"
@@ -77,16 +77,14 @@ def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
 
 
 def _model_of(people: Mapping[str, tuple[Image, int]]) -> bytes:
-    settings, features = TextureTrainSettings(repeats=2), FeatureSettings(pixel_size=synthetic.PIXEL_SIZE)
-    rows = [
-        pipeline_features(image.voxels[0].astype(float), "ensemble", features.scales) for image, _ in people.values()
-    ]
+    settings, features = TextureTrainSettings(repeats=2), ModelSettings(pixel_size=synthetic.PIXEL_SIZE)
+    rows = [pipeline_features(image.voxels[0].astype(float), "ensemble", features) for image, _ in people.values()]
     training = train(
         make_scorer("ensemble", list(rows[0]), settings),
         np.array([list(row.values()) for row in rows]),
         [Scan(name, fields={"label": _CLASSES[label]}) for name, (_, label) in people.items()],
         _CLASSES,
         settings,
-        extras=Recipe(("ensemble",), False, features, RegionSettings(), ReadSettings()).extras,
+        extras=Recipe(("ensemble",), features, RegionSettings(), ReadSettings()).extras,
     )
     return training.model.to_bytes("texture")

@@ -8,7 +8,8 @@ import numpy as np
 from bonerisk.texture import distribution, enhancement, fractal, ranges, structure
 from bonerisk.texture.cooccurrence import glcm_features, grey_levels
 from bonerisk.texture.filters import inside
-from bonerisk.texture.settings import Pipeline, Scales
+from bonerisk.texture.pattern import pattern_features
+from bonerisk.texture.settings import LUMBAR_PRESETS, PRESETS, ModelSettings, Pipeline, Scales
 from bonerisk.texture.variogram import variogram_slope
 
 # Raised whenever a feature's value changes, which empties the cache. Saved models need the old values too.
@@ -100,14 +101,21 @@ def hu_moments(region: np.ndarray) -> list[float]:
     return moments_hu(moments_normalized(moments_central(np.nan_to_num(region)))).tolist()
 
 
-def pipeline_features(region: np.ndarray, pipeline: Pipeline, scales: Scales, search_scales: bool = False) -> Features:
-    """What a pipeline learns from."""
+def pipeline_features(region: np.ndarray, pipeline: Pipeline, settings: ModelSettings, tilt: float = 0) -> Features:
+    """What a pipeline learns from. The papers' features lie at the scale of the noise, which turning would alter."""
+    if pipeline == "ensemble":
+        return pattern_features(region, settings.wavelength_pixels, tilt)
     if pipeline == "kavya":
         return kavya_features(region).features
-    enhanced = enhancement.enhance(region, scales.flat_field, scales.dehaze)
-    if pipeline == "cui":
-        return cui_candidates(enhanced) if search_scales else cui_features(enhanced, scales).features
-    return cui_features(enhanced, scales).features | structure.structure_features(region, scales.flat_field)
+
+    def of_cui(scales: Scales) -> Features:
+        enhanced = enhancement.enhance(region, scales.flat_field, scales.dehaze)
+        return cui_candidates(enhanced) if settings.search_scales else cui_features(enhanced, scales).features
+
+    if not settings.pair_presets:
+        return of_cui(settings.scales)
+    by_preset = {preset: of_cui(PRESETS[preset]) for preset in LUMBAR_PRESETS.values()}
+    return {f"{preset}:{name}": value for preset, found in by_preset.items() for name, value in found.items()}
 
 
 def _first_order(region: np.ndarray) -> Features:

@@ -33,6 +33,7 @@ class Texture:
             "region_pixels": int(np.count_nonzero(~np.isnan(self.patch.grey))),
             "region_width_mm": width,
             "region_height_mm": height,
+            "tilt_deg": self.patch.tilt,
             "pixel_size_mm": size,
             "scale_source": self.patch.scale_source,
         }

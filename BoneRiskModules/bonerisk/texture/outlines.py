@@ -15,15 +15,32 @@ from bonerisk.io.landmarks.record import IA, IP, SA, SP, Landmarks
 class Outline:
     """A closed polygon of LPS points. With `hull`, the region is their convex hull, in whatever order they come.
 
-    `forwards` points to anterior where that is known; the region is then mirrored if need be, to face right.
+    The sides of a `vertebra` tell its tilt. Its `axes`, where known, point to anterior and to inferior.
     """
 
     points: np.ndarray
     hull: bool = False
-    forwards: np.ndarray | None = None
+    vertebra: bool = False
+    axes: np.ndarray | None = None
+
+    def faces_left(self, plane: Image) -> bool | None:
+        """Whether it would once it stood upright on the screen. None if that is not known."""
+        return None if self.axes is None else bool(np.linalg.det(self.axes @ plane.direction[:, :2]) < 0)
+
+    def tilt(self, plane: Image) -> float:
+        """How far it is turned from upright, in degrees anticlockwise on the screen."""
+        if not self.vertebra:
+            return 0.0
+        to_screen = plane.direction[:, :2] @ (1, -1j)
+        sides = (np.roll(self.points, 1, 0) - self.points) @ to_screen
+        # Sides at right angles agree once their angles are taken four times.
+        tilt = np.angle(abs(sides) @ np.exp(4j * np.angle(sides)), deg=True) / 4
+        if self.axes is not None:
+            tilt += 90 * round((np.angle(self.axes[0] @ to_screen, deg=True) - tilt) / 90)
+        return round(float(tilt), 3) + 0.0
 
 
-def from_corners(corners: ArrayLike, forwards: np.ndarray | None = None) -> Outline:
+def from_corners(corners: ArrayLike, axes: np.ndarray | None = None) -> Outline:
     """Cui et al.'s region: the central two thirds of both diagonals of four corners, given in any order."""
     corners = np.asarray(corners, float)
     if corners.shape != (4, 3) or not np.isfinite(corners).all():
@@ -36,7 +53,7 @@ def from_corners(corners: ArrayLike, forwards: np.ndarray | None = None) -> Outl
     if not (turns > 1e-9 * np.square(sides).sum()).all():
         raise InputError("The four corners do not make a convex shape. Put one on each corner of the vertebra.")
     ring = corners[order]
-    return Outline(ring + (np.roll(ring, 2, 0) - ring) / 6, forwards=forwards)
+    return Outline(ring + (np.roll(ring, 2, 0) - ring) / 6, vertebra=True, axes=axes)
 
 
 def from_box(centre: ArrayLike, size: ArrayLike, orientation: ArrayLike) -> Outline:
@@ -55,7 +72,7 @@ def from_vertebra(landmarks: Landmarks, level: str, image: Image) -> Outline:
             image.require_spacing()
         pixels = points / image.spacing[:2] if landmarks.unit else points
         points = image.points(np.column_stack([np.zeros(4), pixels[:, ::-1]]))
-    return from_corners(points, forwards=points[0] + points[2] - points[1] - points[3])
+    return from_corners(points, axes=np.array([(1, -1, 1, -1), (-1, -1, 1, 1)]) @ points)
 
 
 def fill(outline: Outline, plane: Image) -> np.ndarray:

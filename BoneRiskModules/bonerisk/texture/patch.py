@@ -25,6 +25,8 @@ _NOTABLY_SATURATED = 0.02
 _BLANK_WIDTH = 15
 _LEAST_EXPOSED = 0.25
 _BYTES_PER_PIXEL = 200
+# A cubic spline would smooth the noise, and set resampled images apart from the others.
+_SPLINE_DEGREE, _SPLINE_MARGIN = 11, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,8 @@ class Patch:
         In the patient, in mm. None if it is not known, or is ignored.
     scale_source
         Where the pixel size comes from.
+    tilt
+        Of a vertebra in `image`, in degrees anticlockwise. 0 for any other region.
     plane, mask
         The whole slice, and the region on it.
     """
@@ -46,6 +50,7 @@ class Patch:
     image: Image
     pixel_size: float | None
     scale_source: str
+    tilt: float
     plane: Image
     mask: np.ndarray
     notes: tuple[str, ...]
@@ -97,10 +102,11 @@ def cut_patch(image: Image, region: Region, where: RegionSettings, features: Fea
             notes.append(_resampling_note(own, pixel_size))
             cut = _resampled(cut, pixel_size / shrinkage)
 
-    forwards = region.forwards if isinstance(region, Outline) else None
-    if where.mirror != (forwards is not None and forwards @ cut.direction[:, 0] < 0):
+    outline = region if isinstance(region, Outline) else None
+    faces_left = outline.faces_left(cut) if outline else None
+    if where.mirror if faces_left is None else faces_left:
         cut = _mirrored(cut)
-    return Patch(cut, pixel_size, source, plane, mask, (*image.notes, *notes))
+    return Patch(cut, pixel_size, source, outline.tilt(cut) if outline else 0.0, plane, mask, (*image.notes, *notes))
 
 
 def _plane_and_mask(image: Image, region: Region, chosen: int | None) -> tuple[Image, np.ndarray]:
@@ -188,13 +194,17 @@ def _resampling_note(own: np.ndarray, pixel_size: float) -> str:
             f"The image's pixels of {own.max():.3g} mm are too coarse for an analysis at {pixel_size:.3g} mm. "
             f"Check the pixel size, or measure and train with --pixel-size {own.max():.3g}."
         )
-    blurred = " Its own pixels are coarser, so it will read as smoother than it is." if enlargement > 1.2 else ""
+    blurred = (
+        " Its own are coarser, so the papers' features will read it as smoother than it is."
+        if enlargement > 1.2
+        else ""
+    )
     return f"The image was resampled to {pixel_size:.4g} mm a pixel.{blurred}"
 
 
 def _resampled(cut: Image, size: float) -> Image:
     """Each new pixel is the mean over its own area, as a detector with such pixels would record it."""
-    from scipy.interpolate import CubicSpline
+    from scipy.interpolate import make_interp_spline
 
     grey, outside = cut.voxels[0], np.isnan(cut.voxels[0])
     grid = respace(cut.with_voxels(outside), size, order=0)
@@ -203,7 +213,8 @@ def _resampled(cut: Image, size: float) -> Image:
         # The spline reaches past the edge, and must find the region's own values there.
         grey = grey[tuple(ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True))]
     for first, count, step in zip(cut.indices(grid.origin)[1:], grid.shape[1:], size / cut.step[1:], strict=True):
-        running_sum = CubicSpline(np.arange(len(grey) + 1) - 0.5, np.pad(grey, ((1, 0), (0, 0))).cumsum(0))
+        sums = np.pad(grey, ((_SPLINE_MARGIN, _SPLINE_MARGIN), (0, 0)), "symmetric").cumsum(0)
+        running_sum = make_interp_spline(np.arange(len(sums)) + 0.5 - _SPLINE_MARGIN, sums, _SPLINE_DEGREE)
         grey = np.diff(running_sum(first + step * (np.arange(count + 1) - 0.5)), axis=0).T / step
     return grid.with_voxels(np.where(grid.voxels, np.nan, np.ascontiguousarray(grey).clip(0)))
 

@@ -17,18 +17,19 @@ from bonerisk.progress import Progress
 from bonerisk.report.blocks import Gallery, Section
 from bonerisk.settings import describe
 from bonerisk.study.outcome import Content, Outcome
+from bonerisk.texture.cache import FeatureCache
 from bonerisk.texture.features import METHOD_VERSION, pipeline_features
 from bonerisk.texture.measuring import measure
 from bonerisk.texture.patch import Patch, Region, cut_patch
 from bonerisk.texture.regions import read_regions
 from bonerisk.texture.scale import Features, Projection, with_common_scale
 from bonerisk.texture.sections import map_sections, region_picture
-from bonerisk.texture.settings import FeatureSettings, Pipeline, RegionSettings, TextureSettings
+from bonerisk.texture.settings import ModelSettings, Pipeline, RegionSettings, TextureSettings
+from bonerisk.texture.variogram import variogram_slope
 
 # The cohort's columns that bear on a scan's features.
 FIELDS = ("level", "visit", "reader", "side", "region", "slice", "mirror", *(s.name for s in describe(ReadSettings)))
 _THUMBNAIL = 190
-_CHECKED = ("entropy_mode", "lacunarity_small")
 
 Found = TypeVar("Found")
 Where = TypeVar("Where", bound=RegionSettings)
@@ -39,8 +40,7 @@ class Recipe:
     """All that a scan's features depend on, beside the scan. `for_model` holds it to a trained model's scale."""
 
     pipelines: tuple[Pipeline, ...]
-    search_scales: bool
-    features: FeatureSettings
+    features: ModelSettings
     where: RegionSettings
     reading: ReadSettings
     for_model: bool = False
@@ -51,16 +51,17 @@ class Recipe:
         return {
             "method_version": METHOD_VERSION,
             "pipeline": self.pipelines[0],
-            "search_scales": self.search_scales,
             "features": self.features.as_dict(),
+            "levels": self.where.levels,
         }
 
     @classmethod
     def of_model(cls, extras: Mapping[str, Any], where: RegionSettings, reading: ReadSettings) -> Self:
         if extras["method_version"] > METHOD_VERSION:
             raise InputError("The model's features are a newer BoneRisk's. Update BoneRisk to use it.")
-        features = FeatureSettings.from_keywords(**extras["features"])
-        return cls((extras["pipeline"],), extras["search_scales"], features, where, reading, for_model=True)
+        features = ModelSettings.from_keywords(**extras["features"])
+        where = replace(where, levels=where.levels or extras["levels"])
+        return cls((extras["pipeline"],), features, where, reading, for_model=True)
 
 
 def measure_scan(scan: Scan, progress: Progress, settings: TextureSettings, reading: ReadSettings) -> Outcome:
@@ -80,7 +81,7 @@ def measure_scan(scan: Scan, progress: Progress, settings: TextureSettings, read
     )
 
 
-def describe_scan(scan: Scan, progress: Progress, recipe: Recipe) -> Outcome:
+def describe_scan(scan: Scan, progress: Progress, recipe: Recipe, cache: FeatureCache | None) -> Outcome:
     """Its `features` array has a row per good region, and an array named after each pipeline lists the columns."""
     reading, where = recipe.reading.for_scan(scan), _settings_of(scan, recipe.where)
     image = read_image(scan.files["image"], reading)
@@ -90,15 +91,18 @@ def describe_scan(scan: Scan, progress: Progress, recipe: Recipe) -> Outcome:
             "Add --in-pixels if it comes from the same detector and set-up, or train again with --spacing."
         )
 
+    def features_of(patch: Patch, pipeline: Pipeline) -> dict[str, float]:
+        compute = partial(pipeline_features, patch.grey, pipeline, recipe.features, patch.tilt)
+        return cache.fetch(compute, patch.grey, pipeline, recipe.features.as_dict(), patch.tilt) if cache else compute()
+
     def described(region: Region) -> tuple[Patch, list[dict[str, float]]]:
         patch = cut_patch(image, region, where, recipe.features)
-        scales, search = recipe.features.scales, recipe.search_scales
-        return patch, [pipeline_features(patch.grey, pipeline, scales, search) for pipeline in recipe.pipelines]
+        return patch, [features_of(patch, pipeline) for pipeline in recipe.pipelines]
 
     found, errors = _by_region(described, scan, image, where, reading, progress)
     patches, tables = [patch for patch, _ in found.values()], [sets for _, sets in found.values()]
     return Outcome(
-        _rows({level: {n: sets[0][n] for n in _CHECKED if n in sets[0]} for level, (_, sets) in found.items()}, errors),
+        _rows({level: {"variogram_slope": variogram_slope(patch.grey)} for level, (patch, _) in found.items()}, errors),
         notes=_notes(patches, errors),
         arrays={
             "features": np.array([[value for features in sets for value in features.values()] for sets in tables]),

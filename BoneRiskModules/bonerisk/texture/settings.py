@@ -1,6 +1,6 @@
 """The settings of `texture measure`, `train` and `score`, and Cui et al.'s presets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 from bonerisk.errors import InputError
@@ -8,6 +8,8 @@ from bonerisk.learning.settings import ScoreSettings, TrainSettings
 from bonerisk.settings import SeededSettings, Settings, setting
 
 Pipeline = Literal["ensemble", "cui", "kavya"]
+CUI_SCALES = ("preset", "flat_field", "dehaze", "fractal_radii", "entropy_radii", "boxes")
+CUI_TRAINING = ("search_scales", "pair_presets", "quick", "rounds", "trials")
 _SELECTIONS = {"ensemble": (), "cui": ("ballot", "preset"), "kavya": ("fisher", "wrapper", "sets", "preset")}
 
 
@@ -28,6 +30,10 @@ PRESETS = {
     "osteoporosis-normal": Scales(10, 0.1, (0, 7), (1, 6), (2, 6)),
     "osteoporosis-osteopenia": Scales(10, 0.1, (1, 4), (1, 7), (2, 3)),
 }
+# By the pair of classes, where normal is 0, osteopenia 1 and osteoporosis 2.
+LUMBAR_PRESETS = {(0, 1): "osteopenia-normal", (0, 2): "osteoporosis-normal", (1, 2): "osteoporosis-osteopenia"}
+# The ensemble's finest wavelength: in mm, in pixels of unknown size, and the fewest pixels that can hold it.
+_WAVELENGTH_MM, _WAVELENGTH_PIXELS, _FEWEST_WAVELENGTH_PIXELS = 0.8, 8, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,20 +44,20 @@ class RegionSettings(Settings):
         None, "Slice", "Which slice of a volume, counted from 0, where the region does not lie in one.", low=0
     )
     levels: str | None = setting(
-        None, "Levels", "The vertebrae to take from landmarks: L4, L1-L4 or L2,L4. By default, those of L1 to L4."
+        None, "Levels", "The vertebrae to take from landmarks: L4, L1-L4 or L2,L4. By default a model's own, or L1-L4."
     )
-    mirror: bool = setting(False, "Mirror", "Swap left and right, so that the bone faces as it does in the others.")
+    mirror: bool = setting(False, "Mirror", "Swap left and right, to face as the others do. Landmarks need none.")
     in_pixels: bool = setting(False, "Work in pixels", "Ignore pixel sizes, for images from one detector and set-up.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings(Settings):
-    """What the features depend on. A model keeps these."""
+    """What the features of `measure` depend on."""
 
     pixel_size: float | None = setting(
         None,
         "Analysis pixel",
-        "Resample to this size in mm, which fixes every scale in mm. By default, the images' median.",
+        "Resample to this size in mm. The papers' scales are multiples of it. By default, the images' median.",
         low=0.001,
         high=10,
     )
@@ -108,6 +114,36 @@ class TextureSettings(RegionSettings, FeatureSettings, SeededSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ModelSettings(FeatureSettings):
+    """What the pipelines' features depend on. A model keeps these."""
+
+    wavelength: float | None = setting(
+        None,
+        "Finest wavelength",
+        "For the ensemble, in mm. By default 0.8, or four pixels if that is longer. Small animals need less.",
+        low=0.004,
+        high=40,
+    )
+    search_scales: bool = setting(False, "Search scales", "For cui: choose the scales by the Davies–Bouldin index.")
+    pair_presets: bool = setting(
+        False, "Preset by pair", "For cui with normal, osteopenia and osteoporosis: each pair takes its own preset."
+    )
+
+    @property
+    def wavelength_pixels(self) -> float:
+        """The ensemble's finest wavelength, once the analysis pixel is settled."""
+        if not self.pixel_size:
+            if self.wavelength:
+                raise InputError("--wavelength is in mm, so it needs the pixel size. Give it, as in --spacing 0.1.")
+            return _WAVELENGTH_PIXELS
+        pixels = round((self.wavelength or _WAVELENGTH_MM) / self.pixel_size, 6)
+        if self.wavelength and pixels < _FEWEST_WAVELENGTH_PIXELS:
+            least = _FEWEST_WAVELENGTH_PIXELS * self.pixel_size
+            raise InputError(f"With pixels of {self.pixel_size:g} mm, --wavelength must be at least {least:g}.")
+        return max(pixels, _FEWEST_WAVELENGTH_PIXELS)
+
+
+@dataclass(frozen=True, kw_only=True)
 class PipelineSettings(Settings):
     pipeline: Pipeline = setting(
         "ensemble", "Pipeline", "BoneRisk's own, Cui et al.'s SVM, or Kavya and Joshi's network."
@@ -118,7 +154,6 @@ class PipelineSettings(Settings):
         "Feature selection",
         "For cui: ballot (its default) or preset. For kavya: fisher (its default), wrapper, sets or preset.",
     )
-    search_scales: bool = setting(False, "Search scales", "For cui: choose the scales by the Davies–Bouldin index.")
     quick: bool = setting(False, "Quick", "For cui: 10 ballot rounds and 200 random draws, not 60 and 800 Bayesian.")
     rounds: int | None = setting(None, "Ballot rounds", "For cui, in place of 60 or 10.", low=1, high=1000)
     trials: int | None = setting(None, "SVM trials", "For cui, in place of 800 or 200.", low=1, high=10_000)
@@ -128,8 +163,6 @@ class PipelineSettings(Settings):
         if self.selection and self.selection not in _SELECTIONS[self.pipeline]:
             fitting = " or ".join(name for name, selections in _SELECTIONS.items() if self.selection in selections)
             raise InputError(f"--selection {self.selection} belongs to --pipeline {fitting}.")
-        if "cui" not in self.pipelines and (self.search_scales or self.quick or self.rounds or self.trials):
-            raise InputError("--search-scales, --quick, --rounds and --trials belong to --pipeline cui.")
 
     @property
     def pipelines(self) -> tuple[Pipeline, ...]:
@@ -138,8 +171,15 @@ class PipelineSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextureTrainSettings(RegionSettings, FeatureSettings, TrainSettings, PipelineSettings):
-    pass
+class TextureTrainSettings(RegionSettings, ModelSettings, TrainSettings, PipelineSettings):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = {f.name: "--" + f.name.replace("_", "-") for f in fields(self) if getattr(self, f.name) != f.default}
+        for pipeline, names in (("cui", CUI_SCALES + CUI_TRAINING), ("ensemble", ("wavelength",))):
+            if pipeline not in self.pipelines and (idle := [given[name] for name in names if name in given]):
+                raise InputError(f"{idle[0]} belongs to --pipeline {pipeline}.")
+        if self.pair_presets and (clash := [given[name] for name in (*CUI_SCALES, "search_scales") if name in given]):
+            raise InputError(f"--pair-presets sets every scale, so leave out {clash[0]}.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ from scipy import fft, ndimage
 
 from bonerisk.threads import thread_count
 
-# In pixels, by half octaves. At shorter ones a radiograph holds little but quantum noise.
-WAVELENGTHS = tuple(4 * 2 ** (step / 2) for step in range(7))
+# In samples, by half octaves.
+WAVELENGTHS = tuple(8 * 2 ** (step / 2) for step in range(5))
 # Of the ridges, in degrees anticlockwise from the rows as the image is shown.
 ANGLES = tuple(22.5 * step for step in range(8))
 QUARTERS = ("upper_left", "upper_right", "lower_left", "lower_right")
@@ -43,12 +43,12 @@ class _Band:
         return (layers * self.counted).sum((1, 2)) / np.float32(self.counted.sum())
 
 
-def wavelet_features(contrast: np.ndarray, core: np.ndarray) -> dict[str, float]:
+def wavelet_features(pattern: np.ndarray, core: np.ndarray) -> dict[str, float]:
     """Features of a region with zero mean, pooled over the pixels of `core`. Names end in wavelength and angle."""
-    padded = [fft.next_fast_len(length + _PADDING) for length in contrast.shape]
-    spectrum = fft.fft2(np.nan_to_num(contrast.astype(np.float32)), padded, norm="forward", workers=thread_count())
+    padded = [fft.next_fast_len(length + _PADDING) for length in pattern.shape]
+    spectrum = fft.fft2(np.nan_to_num(pattern.astype(np.float32)), padded, norm="forward", workers=thread_count())
     bands = [_band(spectrum, core, wavelength) for wavelength in WAVELENGTHS]
-    sizes = [f"{round(wavelength)}px" for wavelength in WAVELENGTHS]
+    sizes = [str(round(wavelength)) for wavelength in WAVELENGTHS]
     angles = [f"{int(angle)}deg" for angle in ANGLES]
 
     sums = np.array([np.tensordot(band.strength, band.quarters.astype(np.float32), ((1, 2), (1, 2))) for band in bands])
@@ -57,7 +57,6 @@ def wavelet_features(contrast: np.ndarray, core: np.ndarray) -> dict[str, float]
     by_quarter = np.log(sums / np.where(counts, counts, np.nan))
     power = np.log([band.mean(np.square(band.strength)) for band in bands])
     features = {
-        **_named("contrast", level, sizes, angles),
         **_named("balance", level - level.mean(), sizes, angles),
         **_named("quarter", by_quarter - by_quarter.mean((0, 1)), sizes, angles, list(QUARTERS)),
         **_named("sparsity", power / 2 - level, sizes, angles),

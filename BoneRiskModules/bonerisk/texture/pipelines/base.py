@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from bonerisk.errors import InputError
 from bonerisk.io.records import Row
 from bonerisk.learning.folds import Split, grouped_folds, smallest_class
 from bonerisk.learning.modelfile import storable
@@ -40,10 +39,6 @@ class FeatureScorer(Scorer):
 
     def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
         self.standardiser_ = Standardiser.fit(self.traits(X))
-        if np.isinf(self.standardiser_.scale).all():
-            raise InputError(
-                "The training images all have the same texture. Check that the table names different files."
-            )
         self._learn(self.standardiser_(self.traits(X)), np.asarray(y), np.arange(len(y)) if groups is None else groups)
         return self
 

@@ -1,15 +1,17 @@
 """Cui et al.'s pipeline: scales by the Davies–Bouldin index, six features by ballot, then a tuned SVM."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from bonerisk.io.records import Row
 from bonerisk.learning.modelfile import storable
 from bonerisk.texture.pipelines.base import FeatureScorer, inner_folds
 from bonerisk.texture.pipelines.nca import SEATS, hold_ballot
 from bonerisk.texture.pipelines.svm import Machine, tune
+from bonerisk.texture.settings import LUMBAR_PRESETS
 
 # The paper's six for each task, best first.
 PRESET_FEATURES = {
@@ -27,7 +29,10 @@ _FAMILIES = {"binned": "fractal radii", "lacunarity": "lacunarity box", "entropy
 
 @storable("texture.cui")
 class CuiScorer(FeatureScorer):
-    """Features named `feature@scale` have their scale chosen. With a `preset`, its six features replace the ballot."""
+    """Features named `feature@scale` have their scale chosen. With a `preset`, its six features replace the ballot.
+
+    Features named `preset:feature` serve only the pair of classes that has that lumbar preset.
+    """
 
     def __init__(
         self,
@@ -41,6 +46,17 @@ class CuiScorer(FeatureScorer):
     ) -> None:
         super().__init__(names, first_column, seed)
         self.preset, self.rounds, self.trials, self.bayesian = preset, rounds, trials, bayesian
+
+    def for_pair(self, lower: int, higher: int) -> Self:
+        if ":" not in self.names[0]:
+            return self
+        preset = LUMBAR_PRESETS[lower, higher]
+        own = [name for name in self.names if name.startswith(f"{preset}:")]
+        return clone(self).set_params(
+            names=tuple(name.partition(":")[2] for name in own),
+            first_column=self.first_column + self.names.index(own[0]),
+            preset=preset if self.preset else None,
+        )
 
     def _learn(self, Z: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
         self.scales_, columns = choose_scales(self.names, Z, y)

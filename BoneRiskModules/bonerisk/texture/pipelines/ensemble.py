@@ -57,7 +57,7 @@ class EnsembleScorer(FeatureScorer):
         """Each family's share of the absolute weight."""
         shares: Counter = Counter()
         for name, share in zip(self.names, abs(self.weights_) / (abs(self.weights_).sum() or 1), strict=False):
-            shares[name.removeprefix("binned_").partition("_")[0]] += share
+            shares[name.partition("_")[0]] += share
         return shares
 
 
