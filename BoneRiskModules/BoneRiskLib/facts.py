@@ -2,21 +2,23 @@
 
 Scenes store that attribute, as JSON: `unit`, `calibration` and `acquisition`, as in `Image`. Where Slicer's spacing
 cannot be trusted, `placeholder` is that spacing and `spacing` the true one, if known. Both lapse once the user sets
-another.
+another. `fault` says why a DICOM series cannot be measured, for as long as the volume has `faulty_shape`.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bonerisk.errors import BoneRiskError
+from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.image import Calibration, Image
 from bonerisk.io.images import read_header
 from bonerisk.io.sources import identify
-from BoneRiskLib.scene import Node, sourceFile
+from BoneRiskLib.origin import databaseFiles, loadersSpacing, seriesFault, storedFiles
+from BoneRiskLib.scene import Node
 
 ATTRIBUTE = "BoneRisk.Facts"
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
@@ -43,16 +45,24 @@ def trueSpacing(volumeNode: Node) -> list[float] | None:
     return _stored(volumeNode).get("spacing") if _hasPlaceholder(volumeNode) else None
 
 
+def requireSoundGeometry(volumeNode: Node) -> None:
+    facts = _stored(volumeNode)
+    if facts.get("faulty_shape") == list(volumeNode.GetImageData().GetDimensions()):
+        raise InputError(f"{volumeNode.GetName()} cannot be used. {facts['fault']}")
+
+
 def _hasPlaceholder(volumeNode: Node) -> bool:
     placeholder = _stored(volumeNode).get("placeholder")
     return bool(placeholder) and np.allclose(placeholder[:2], volumeNode.GetSpacing()[:2])
 
 
 def _stored(volumeNode: Node) -> dict[str, Any]:
-    if not volumeNode.GetAttribute(ATTRIBUTE) and (path := sourceFile(volumeNode)):
-        # Kept, since saving the scene hides where the volume came from.
-        isFlat = volumeNode.GetImageData() and volumeNode.GetImageData().GetDimensions()[2] == 1
-        volumeNode.SetAttribute(ATTRIBUTE, json.dumps(_factsOfFile(path, isFlat), default=float))
+    if not volumeNode.GetAttribute(ATTRIBUTE) and volumeNode.GetImageData():
+        listed = databaseFiles(volumeNode)
+        if files := listed or storedFiles(volumeNode):
+            facts = _factsOfFiles(files, volumeNode.GetImageData().GetDimensions(), isCorrected=bool(listed))
+            # Kept, since saving the scene hides where the volume came from.
+            volumeNode.SetAttribute(ATTRIBUTE, json.dumps(facts, default=float))
     return json.loads(volumeNode.GetAttribute(ATTRIBUTE) or "{}")
 
 
@@ -65,28 +75,17 @@ def _factsOfImage(image: Image) -> dict[str, Any]:
     }
 
 
-def _factsOfFile(path: Path, isFlat: bool) -> dict[str, Any]:
-    """What Slicer's loader drops or makes up. It gives a picture its size in print, and a radiograph the detector's."""
+def _factsOfFiles(files: Sequence[Path], shape: Sequence[int], isCorrected: bool) -> dict[str, Any]:
+    path = files[0]
     if path.suffix.lower() in _PICTURES:
-        return {"placeholder": _loadersSpacing(path)}
+        return {"placeholder": loadersSpacing(path)}
     try:
         kind, _files = identify(path)
-        header = read_header(path) if kind in ("NRRD", "DICOM") else None
+        facts = _factsOfImage(header := read_header(path)) if kind in ("NRRD", "DICOM") else {}
     except BoneRiskError:
-        header = None
-    if header and kind == "DICOM" and isFlat:
-        spacing = header.spacing if header.has_spacing else None
-        return _factsOfImage(header) | {"placeholder": _loadersSpacing(path), "spacing": spacing}
-    return _factsOfImage(header) if header else {}
-
-
-def _loadersSpacing(path: Path) -> tuple[float, ...]:
-    import SimpleITK as sitk
-
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    try:
-        reader.ReadImageInformation()
-    except RuntimeError:
-        return (1, 1, 1)
-    return (*reader.GetSpacing(), 1)[:3]
+        return {}
+    if kind == "DICOM" and shape[2] == 1:
+        facts |= {"placeholder": loadersSpacing(path), "spacing": header.spacing if header.has_spacing else None}
+    elif kind == "DICOM" and (fault := seriesFault(files, isCorrected)):
+        facts |= {"fault": fault, "faulty_shape": shape}
+    return facts

@@ -13,7 +13,7 @@ from bonerisk.errors import InputError
 from bonerisk.grid import shear_angle, straighten
 from bonerisk.image import Image
 from bonerisk.io.values import distinct_values, without_colour
-from BoneRiskLib.facts import factsOf, keepFacts
+from BoneRiskLib.facts import factsOf, keepFacts, requireSoundGeometry
 from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, requireNode
 
 _LEAST_SHEAR_DEGREES = 0.1
@@ -24,6 +24,7 @@ def imageOf(volumeNode: Node) -> Image:
     requireNode(volumeNode, "vtkMRMLScalarVolumeNode", "a volume node")
     if not volumeNode.GetImageData() or not volumeNode.GetImageData().GetPointData().GetScalars():
         raise InputError(f"{volumeNode.GetName()} holds no image.")
+    requireSoundGeometry(volumeNode)
     voxels, parent = _greyValues(volumeNode), volumeNode.GetParentTransformNode()
     ijkToRas = matrixFrom(volumeNode.GetIJKToRASMatrix)
     linear = not parent or parent.IsTransformToWorldLinear()

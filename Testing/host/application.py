@@ -132,7 +132,7 @@ class Host:
         sys.modules["qt"] = proxies.module("qt", own, proxies.QT_SOURCES)
         sys.modules["ctk"] = proxies.module("ctk", widgets.CTK)
         sys.modules["slicer.ScriptedLoadableModule"] = sys.modules["SampleData"] = slicer.ScriptedLoadableModule = bases
-        slicer.app, slicer.selfTests = Proxy(self._app), {}
+        slicer.app, slicer.selfTests, slicer.dicomDatabase = Proxy(self._app), {}, files.DicomDatabase()
         for kind in (*widgets.MRML.values(), qSlicerScriptedLoadableModule, qSlicerScriptedLoadableModuleWidget):
             setattr(slicer, kind.__name__, ClassProxy(kind))
         slicer.util.mainWindow = lambda: Proxy(self._window)
@@ -154,6 +154,16 @@ class Host:
     def note_exception(self, *exception):
         self.errors.append("".join(traceback.format_exception(*exception)))
         traceback.print_exception(*exception)
+
+    def check_hierarchy(self):
+        """The application takes every item under a segmentation for a segment, and deletes those that are none."""
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            item, children = hierarchy.GetItemByDataNode(node), []
+            if item:
+                hierarchy.GetItemChildren(item, children)
+            if not all(hierarchy.HasItemAttribute(child, node.GetSegmentIDAttributeName()) for child in children):
+                self.errors.append(f"Slicer would delete what lies under {node.GetName()}")
 
     def open(self, name):
         """Select a module, and return its widget."""
@@ -196,6 +206,10 @@ class Host:
         if widget.result is None:
             raise AssertionError(widget.ui.statusLabel.text)
         return widget.result
+
+    def load_dicom(self, paths):
+        """Load a series as the DICOM module does, but for the transform that evens out its slices."""
+        return files.load_from_database(paths)
 
     def reload_scene(self, path):
         """Save the scene as an .mrb file, close it, and open the file."""

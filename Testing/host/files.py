@@ -1,5 +1,6 @@
 """What `slicer.util.loadVolume`, `saveScene` and their kin ask of the application."""
 
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,27 @@ class ReaderParent:
 
     def userMessages(self):
         return self._messages
+
+
+class DicomDatabase:
+    def __init__(self):
+        self._files = {}
+
+    def fileForInstance(self, uid):
+        return self._files.get(uid, "")
+
+
+def load_from_database(paths):
+    """Such a volume has no storage node, only the identifiers of its files."""
+    ordered = vtk.vtkStringArray()
+    for path in paths:
+        ordered.InsertNextValue(str(path))
+    node = slicer.modules.volumes.logic().AddArchetypeScalarVolume(str(paths[0]), "series", 0, ordered)
+    slicer.mrmlScene.RemoveNode(node.GetStorageNode())
+    instances = {f"2.25.{uuid.uuid4().int}": str(path) for path in paths}
+    slicer.dicomDatabase._files |= instances
+    node.SetAttribute("DICOM.instanceUIDs", " ".join(instances))
+    return node
 
 
 class qSlicerCoreIOManager(QtCore.QObject):

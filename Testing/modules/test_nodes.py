@@ -11,10 +11,13 @@ from bonerisk.errors import InputError
 from bonerisk.image import Calibration, Image, Segment, Segmentation
 from bonerisk.io import write_image
 from BoneRiskLib import tables
+from BoneRiskLib.facts import trueSpacing
 from BoneRiskLib.markups import addPoints, pointsOf
 from BoneRiskLib.scene import addTransform, flipped, matrixOf
 from BoneRiskLib.segments import addSegmentation, maskOf
 from BoneRiskLib.volumes import addVolume, imageOf
+from radiographs import picture, save_dicom
+from scanners import save_ct
 
 TURN = Rotation.from_rotvec([0.3, -0.5, 0.2]).as_matrix()
 
@@ -167,3 +170,44 @@ def test_slicers_own_loader_keeps_the_unit_that_a_file_states(tmp_path):
     write_image(tmp_path / "scan.nrrd", oblique(unit="scanco-native", calibration=Calibration(0.2, -390)))
     image = imageOf(slicer.util.loadVolume(tmp_path / "scan.nrrd"))
     assert (image.unit, image.calibration) == ("scanco-native", Calibration(0.2, -390))
+
+
+def series(folder, depths, slant=0):
+    positions = [(0, slant * depth, depth) for depth in depths]
+    files = save_ct(folder, np.zeros((len(depths), 8, 8)), positions, KVP=120)
+    return [file.rename(folder / f"{number:03}.dcm") for number, file in enumerate(files)]
+
+
+def test_a_series_that_was_stacked_by_file_name_is_refused(tmp_path):
+    node = slicer.util.loadVolume(save_ct(tmp_path, np.zeros((12, 8, 8)))[0])
+    with pytest.raises(InputError, match="out of order"):
+        imageOf(node)
+
+
+@pytest.mark.parametrize(
+    ("depths", "slant", "words"),
+    [([0, 2, 4, 6, 8, 10.8, 13.6, 16.4], 0, "unevenly spaced"), (range(0, 16, 2), 0.3, "tilted")],
+)
+def test_a_series_that_add_data_stacks_wrongly_is_refused(host, tmp_path, depths, slant, words):
+    files = series(tmp_path / "series", depths, slant)
+    with pytest.raises(InputError, match=f"{words}.*DICOM module"):
+        imageOf(slicer.util.loadVolume(files[0]))
+    host.reload_scene(tmp_path / "scene.mrb")
+    with pytest.raises(InputError, match=words):
+        imageOf(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")[0])
+    assert imageOf(host.load_dicom(files)).unit == "hu"
+
+
+def test_either_loader_keeps_a_whole_series_facts_and_notices_a_gap(host, tmp_path):
+    whole, holed = series(tmp_path / "whole", range(0, 24, 2)), series(tmp_path / "holed", [0, 2, 4, 6, 8, 12, 14, 16])
+    for load in (lambda files: slicer.util.loadVolume(files[0]), host.load_dicom):
+        image = imageOf(load(whole))
+        assert (image.unit, image.acquisition["kvp"], image.spacing) == ("hu", 120, (0.25, 0.5, 2))
+        with pytest.raises(InputError, match="Slices are missing"):
+            imageOf(load(holed))
+
+
+def test_a_radiograph_from_the_dicom_module_has_its_size_in_the_patient(host, tmp_path):
+    tags = {"ImagerPixelSpacing": [0.125] * 2, "EstimatedRadiographicMagnificationFactor": 1.25}
+    node = host.load_dicom([save_dicom(tmp_path / "known.dcm", picture(32), **tags)])
+    assert trueSpacing(node)[:2] == pytest.approx([0.1, 0.1])

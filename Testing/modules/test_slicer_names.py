@@ -17,7 +17,7 @@ from host.application import MODULES
 SOURCES = [*MODULES.glob("*.py"), *(MODULES / "BoneRiskLib").rglob("*.py")]
 FORMS = sorted((MODULES / "Resources" / "UI").glob("*.ui"))
 # The application makes these as it starts.
-AT_RUN_TIME = {"app", "modules", "mrmlScene", "util", "cli", "selfTests"}
+AT_RUN_TIME = {"app", "modules", "mrmlScene", "util", "cli", "selfTests", "dicomDatabase"}
 
 
 @pytest.fixture(scope="module")
