@@ -74,6 +74,9 @@ def groupUnder(source: Node | None, name: str, nodes: Iterable[Node]) -> None:
         return hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
 
     parent = itemOf(source) if source and source.GetScene() else hierarchy.GetSceneItemID()
+    if isNode(source, "vtkMRMLSegmentationNode"):
+        # Slicer deletes whatever lies under a segmentation and is no segment, so the folder goes beside it.
+        parent = hierarchy.GetItemParent(parent) or parent
     folder = hierarchy.CreateFolderItem(parent, hierarchy.GenerateUniqueItemName(name))
     for node in nodes:
         hierarchy.SetItemParent(itemOf(node), folder)

@@ -18,6 +18,7 @@ def host(monkeypatch):
     monkeypatch.setattr(sys, "excepthook", _HOST.note_exception)
     _HOST.answer(agree=True)
     yield _HOST
+    _HOST.check_hierarchy()
     slicer.mrmlScene.Clear()
     slicer.app.processEvents()
     errors = list(_HOST.errors)
