@@ -151,6 +151,11 @@ class NodeChoice(Control):
 
         super().onChange(notify)
 
+    def release(self, node: Node) -> None:
+        """Let go of a node that is about to be deleted. The selector would take its neighbour in the list."""
+        if self.widget.noneEnabled and self.value() == node:
+            self.setValue(None)
+
     def save(self, parameters: Node) -> None:
         parameters.SetNodeReferenceID(self.name, self.text() or None)
 

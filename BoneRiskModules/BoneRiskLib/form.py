@@ -98,6 +98,7 @@ class Form(slicer.util.VTKObservationMixin):
         # Selectors pick nodes by themselves while a scene loads or closes. The stored choices come after that.
         self.addObserver(scene, scene.StartBatchProcessEvent, self._pause, priority=100)
         self.addObserver(scene, scene.EndBatchProcessEvent, self.load, priority=-100)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._onRemoval, priority=100)
 
     @property
     def task(self) -> Task:
@@ -225,6 +226,12 @@ class Form(slicer.util.VTKObservationMixin):
 
     def _pause(self, *_: Any) -> None:
         self._paused = True
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _onRemoval(self, _scene: Any, _event: str, node: Node) -> None:
+        for control in self._inputs.values():
+            if isinstance(control, NodeChoice):
+                control.release(node)
 
     def _onParameters(self, *_: Any) -> None:
         if not self._paused:

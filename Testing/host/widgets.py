@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import ClassVar
 from xml.etree import ElementTree
 
+import slicer
+import vtk
 from PySide6 import QtCore, QtGui, QtUiTools, QtWidgets
 
 from host.proxies import Proxy
@@ -70,7 +72,10 @@ class ctkPathLineEdit(QtWidgets.QWidget):
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Like the real one, it is empty until it has the scene, and takes the first node unless None is allowed."""
+    """Like the real one, it is empty until it has the scene, and takes the first node unless None is allowed.
+
+    When its node is deleted it takes a neighbour, even if None is allowed.
+    """
 
     currentNodeChanged = QtCore.Signal(object)
     _signatures = ("currentNodeChanged(vtkMRMLNode*)",)
@@ -91,8 +96,10 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def setMRMLScene(self, scene):
         if self._scene is None:
             self._scene = scene
-            for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
-                scene.AddObserver(event, lambda *_: self._fill())
+            for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
+                scene.AddObserver(event, self._notice)
+            scene.AddObserver(scene.EndBatchProcessEvent, lambda *_: self._fill())
+            scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._leave)
             self._fill()
 
     def currentNode(self):
@@ -116,6 +123,17 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             self.setCurrentNode(node)
         return node
 
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _notice(self, _scene, _event, node):
+        if self._lists(node):
+            self._fill()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _leave(self, _scene, _event, node):
+        if node is self._node and node in self._nodes:
+            row = self._nodes.index(node)
+            self._fill(next(iter(self._nodes[row + 1 :] + self._nodes[:row][::-1]), None))
+
     def _lists(self, node):
         named = node.GetClassName() in self.nodeTypes
         return not node.GetHideFromEditors() and (
@@ -125,7 +143,8 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def _fill(self, wanted=...):
         if self._scene is None or (wanted is ... and self._scene.IsImporting()):
             return
-        self._nodes = [node for node in self._scene.GetNodes() if self._lists(node)]
+        found = (node for kind in self.nodeTypes for node in slicer.util.getNodesByClass(kind))
+        self._nodes = [node for node in dict.fromkeys(found) if self._lists(node)]
         node = self._node if wanted is ... else wanted
         if node not in self._nodes:
             node = self._nodes[0] if self._nodes and wanted is ... and not self.noneEnabled else None

@@ -239,3 +239,11 @@ def test_a_cohort_of_pairs_gives_a_correction_for_new_scans(host, widget, tmp_pa
     assert abs(row["corrected_bv_tv"] - bone.voxels.mean()) < abs(row["bv_tv"] - bone.voxels.mean())
     rows = host.apply(widget, task="correctCohort", out=tmp_path / "corrected").rows
     assert rows[-1]["corrected_bv_tv"] == pytest.approx(row["corrected_bv_tv"])
+
+
+def test_deleting_the_region_chooses_no_other(widget, cube):
+    node = addVolume(cube, "cube")
+    chosen, _other = box_in(node, 0.5), box_in(node, 0.7)
+    widget.form.setValues(region=chosen)
+    slicer.mrmlScene.RemoveNode(chosen)
+    assert widget.form.value("region") is None
