@@ -194,7 +194,9 @@ def test_pixels_that_claim_to_be_mm_are_not_believed():
 def test_readers_are_compared_on_the_vertebrae_that_both_placed():
     first = column("L1-L4", fields={"reader": "A"}, L1=body(18), L2=body(27), L4=body(33))
     second = column("L1-L3", fields={"reader": "B"}, L1=body(21), L2=body(30), L3=body(33))
-    (row,) = reader_agreement(spine.measure([first, second, column("L1-L4", "other", fields={"reader": "B"})]))
+    result = spine.measure([first, second, column("L1-L4", "other", fields={"reader": "B"})])
+    assert result.headline.endswith("of 3 spines. Each reader and visit counts; subjects: 2.")
+    (row,) = reader_agreement(result)
     assert (row["vertebrae"], row["fractured_kappa"], row["wedge_rms_sd"]) == pytest.approx((3, 1, 0.1 / np.sqrt(2)))
 
 

@@ -70,12 +70,12 @@ def _one_spine(result: Morphometry) -> list[Block]:
 
 def _cohort(result: Morphometry) -> list[Block]:
     verdicts, spines = result.values["fractured"], len(result.spines.annotations)
-    with_any = int((verdicts == 1).any(axis=1).sum())
+    with_any, judged = int((verdicts == 1).any(axis=1).sum()), np.isfinite(verdicts)
     tiles = [
         Tile("Spines with a fracture", with_any, f"{with_any / spines:.1%} of {spines:,}"),
-        Tile("Fractured vertebrae", int(np.nansum(verdicts)), f"of {np.isfinite(verdicts).sum():,} judged"),
-        Tile("By the 20% rule", int(np.nansum(result.values["plain_fractured"])), "vertebrae"),
-        Tile("By McCloskey's rule", int(np.nansum(result.values["mccloskey"])), "vertebrae"),
+        Tile("Fractured vertebrae", int(np.nansum(verdicts)), f"of {judged.sum():,} judged"),
+        Tile("By the 20% rule", int(result.values["plain_fractured"][judged].sum()), "of the same"),
+        Tile("By McCloskey's rule", int(np.nansum(result.values["mccloskey"][judged])), "of the same"),
     ]
     return [Tiles(tiles), chart(partial(_grades_by_level, result), "Graded vertebrae at each level.", (6.5, 2.8))]
 
@@ -119,5 +119,6 @@ def _grades_by_level(result: Morphometry, axes: Any) -> None:
         )
         below += counts
     axes.set(ylabel="Vertebrae", ylim=(0, 1.05 * below.max(initial=1)))
+    axes.tick_params("x", labelsize="small")
     axes.yaxis.get_major_locator().set_params(integer=True)
     axes.figure.legend(loc="outside right upper")

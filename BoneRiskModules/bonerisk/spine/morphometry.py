@@ -87,7 +87,10 @@ class Morphometry:
         if not judged:
             text = "No vertebra has a verdict."
         elif spines > 1:
+            people = len({item.subject for item in self.spines.annotations})
             text = f"Fractured: {len(broken):,} of the {len(judged):,} vertebrae of {spines:,} spines."
+            if people < spines:
+                text += f" Each reader and visit counts; subjects: {people:,}."
         elif broken:
             text = f"Fractured: {', '.join(map(_graded, broken))}."
         else:
