@@ -23,7 +23,7 @@ from bonerisk.io.sources import identify
 from bonerisk.io.stacks import read_picture_file, read_stack
 from bonerisk.io.values import distinct_values
 
-_LEAST_SHEAR_DEGREES = 0.1
+LEAST_SHEAR_DEGREES = 0.1
 
 
 def read_image(path: Path | str, reading: ReadSettings | None = None) -> Image:
@@ -40,7 +40,7 @@ def read_image(path: Path | str, reading: ReadSettings | None = None) -> Image:
             image = layers.images[0].with_voxels(layers.mask(choice).view(np.uint8))
     else:
         image = layers.images[0]
-    if (angle := shear_angle(image)) > _LEAST_SHEAR_DEGREES:
+    if (angle := shear_angle(image)) > LEAST_SHEAR_DEGREES:
         note = f"The slices are tilted by {angle:.1f}°, and were resampled onto a grid with right angles."
         image = straighten(image, order=0 if distinct_values(image.voxels, 2) else 1)
         image = replace(image, notes=(*image.notes, note))

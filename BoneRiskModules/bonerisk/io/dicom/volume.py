@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,20 +25,34 @@ WIDEST_GAP_IN_SLICES = 3
 MOST_MISSING_SHARE = 0.2
 
 
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What a series' headers say: its frames in order, a blank image in their place, and their depths if uneven."""
+
+    frames: Sequence[Frame]
+    blank: Image
+    uneven_depths: np.ndarray | None
+
+
 def read_dicom(files: Sequence[Path], reading: ReadSettings, as_labels: bool, header_only: bool) -> Image:
+    layout = read_layout(files, reading)
+    if header_only and layout.uneven_depths is None:
+        return layout.blank
+    image = replace(layout.blank, voxels=_read_voxels(layout.frames, as_labels))
+    return image if layout.uneven_depths is None else _resample_slices(image, layout.uneven_depths)
+
+
+def read_layout(files: Sequence[Path], reading: ReadSettings) -> Layout:
+    """Choose, order and check a series without reading its pixels."""
     frames, positions = _in_order(choose_series(files, reading.series))
     first = frames[0]
     if first.get("Modality") == "SEG":
         raise InputError("It is a DICOM segmentation. Load it in Slicer, and save it as .seg.nrrd.")
-    blank = np.broadcast_to(first.dtype.type(0), (len(frames), *first.shape))
-    image = _place(blank, frames, positions)
+    blank = _place(np.broadcast_to(first.dtype.type(0), (len(frames), *first.shape)), frames, positions)
     depths = _uneven_depths(frames, positions) if positions is not None and len(frames) > 1 else None
     if depths is not None:
         _check_gaps(frames, np.diff(depths), reading.fill_gaps)
-    elif header_only:
-        return image
-    image = replace(image, voxels=_read_voxels(frames, as_labels))
-    return image if depths is None else _resample_slices(image, depths)
+    return Layout(frames, blank, depths)
 
 
 def _in_order(frames: list[Frame]) -> tuple[list[Frame], np.ndarray | None]:
