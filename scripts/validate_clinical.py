@@ -19,6 +19,7 @@ from scipy import ndimage
 from bonerisk.grid import match_labels, respace
 from bonerisk.image import Image
 from bonerisk.io import read_image
+from bonerisk.io.records import column_names
 from bonerisk.progress import silent
 from bonerisk.stats.agreement import dice, pearson
 from bonerisk.trabecular import TrabecularSettings, local_thickness
@@ -54,11 +55,11 @@ def structures(folder: Path, fractions: Sequence[float] = FRACTIONS) -> Iterator
 
 def protocol_of(blur: float, seed: int, **changes: Any) -> Protocol:
     """A scanner whose blur is as wide across the slices, with their thickness, as within them."""
-    values = {
+    values: Record = {
         "blur_fwhm": (blur, blur, 0.87 * blur),
         "slice_thickness": 0.7 * blur,
         "voxel_size": (min(0.098, blur / 2),) * 2 + (min(0.2, blur / 2),),
-        "seed": 2000 + seed,
+        "seed": 4000 + seed,
     }
     return Protocol(**values | changes)
 
@@ -83,12 +84,13 @@ def judged(scan: Image, truth: Image, region: Any, settings: Sequence[Trabecular
     return records
 
 
-def given_records(truths: Sequence[Image], blur: float, **changes: Any) -> list[Record]:
+def given_records(truths: Sequence[Image], blur: float, stated_blur: float = 1, **changes: Any) -> list[Record]:
     records = []
     for seed, truth in enumerate(truths):
         protocol = protocol_of(blur, seed + round(100 * blur), **changes)
         scan = simulate(truth, protocol).scan
-        given = TrabecularSettings(blur_fwhm=total_fwhm(protocol), marrow=protocol.marrow, bone=protocol.bone)
+        stated = tuple(stated_blur * width for width in total_fwhm(protocol))
+        given = TrabecularSettings(blur_fwhm=stated, marrow=protocol.marrow, bone=protocol.bone)
         records += judged(scan, truth, "all", [replace(given, method=method) for method in METHODS])
     return records
 
@@ -122,8 +124,9 @@ def given(folder: Path) -> Iterator[Record]:
 
 def limits(folder: Path) -> Iterator[Record]:
     truths = list(structures(folder, FRACTIONS[::2]))
-    cases: list[tuple[float, Record]] = [(blur, {}) for blur in (0.15, 0.2, 1.0, 1.5)]
+    cases: list[tuple[float, Record]] = [(blur, {}) for blur in (0.15, 1.0, 1.5)]
     cases += [(0.5, {"noise": 15}), (0.5, {"noise": 100}), (0.7, {"noise": 15}), (0.5, {"voxel_size": 0.25})]
+    cases += [(0.5, {"stated_blur": factor}) for factor in (0.8, 1.2)]
     for blur, changes in cases:
         records = given_records(truths, blur, **changes)
         ours, *others = (summary(of_method(records, method)) for method in METHODS)
@@ -168,7 +171,7 @@ def registration(folder: Path) -> Iterator[Record]:
     bones = real_bones(folder)
     for blur in BLURS:
         errors = []
-        for seed, bone in product(range(8), bones):
+        for seed, bone in product(range(6), bones):
             made = simulate(bone, protocol_of(blur, 900 + seed + round(100 * blur), turn=True, margin=seed % 3))
             corners = np.c_[bone.points(list(product(*[(0, n - 1) for n in bone.shape]))), np.ones(8)]
             errors.append(np.linalg.norm(corners @ (register(made.scan, bone).motion - made.motion).T, axis=1).max())
@@ -201,7 +204,7 @@ def main() -> None:
         sys.exit(__doc__)
     for name in sys.argv[2:] or parts:
         rows = list(parts[name](Path(sys.argv[1])))
-        headings = list(max(rows, key=len))
+        headings = column_names(rows)
         lines = [headings, ["---"] * len(headings), *([str(row.get(key, "")) for key in headings] for row in rows)]
         print(name, *("| " + " | ".join(line) + " |" for line in lines), "", sep="\n", flush=True)
 

@@ -33,7 +33,7 @@ def test_a_pair_is_registered_and_judged_by_every_method(study, bonerisk, read_c
         "trabecular", "compare", study / "new/simulated.nrrd", study / "bone5.nrrd", *SCANNER, "--out", tmp_path
     )
     rows = {row["method"]: row for row in read_csv(tmp_path / "results.csv")}
-    assert list(rows) == ["restore", "otsu", "arg", "fch", "laplace-hamming", "reference"]
+    assert list(rows) == ["restore", "otsu", "arg", "fch", "half-maximum", "laplace-hamming", "reference"]
     assert float(rows["restore"]["bv_tv"]) == pytest.approx(float(rows["reference"]["bv_tv"]), rel=0.05)
     assert float(rows["restore"]["dice"]) > 0.1 + max(float(rows[name]["dice"]) for name in ("otsu", "arg", "fch"))
 

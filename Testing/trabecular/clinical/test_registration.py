@@ -53,3 +53,9 @@ def test_a_real_grey_micro_ct(shared):
     reference = read_image(shared / "data/trabecular/lhdl_uct.nrrd")
     made = simulate(reference.with_voxels(reference.voxels > 84), Protocol(blur_fwhm=0.5, turn=True, margin=1, seed=8))
     assert corner_error(reference, register(made.scan, reference).motion, made.motion) < HALF_A_PIXEL
+
+
+def test_a_chance_likeness_of_a_tiny_reference_is_refused(plates):
+    tiny = plates(seed=2).crop(np.s_[:40, :40, :40])
+    with pytest.raises(InputError, match="do not match"):
+        register(simulate(plates(seed=1), Protocol(blur_fwhm=0.7)).scan, tiny)

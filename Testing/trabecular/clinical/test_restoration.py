@@ -95,7 +95,7 @@ def test_the_blur_across_slices_comes_from_edges_that_face_that_way():
     values += np.random.default_rng(0).normal(0, 15, shell.shape)
     scanner = find_scanner(Image(values, (0.1,) * 3), None, RestoreSettings(marrow=0))
     assert scanner.blur_source == "edges"
-    assert scanner.blur_fwhm == pytest.approx((0.4, 0.4, 0.7), rel=0.1)
+    assert scanner.blur_fwhm == pytest.approx(deconvolution.FIT_WIDENING * np.array([0.4, 0.4, 0.7]), rel=0.1)
 
 
 def test_what_a_bare_cube_cannot_tell_is_asked_for(plates):
@@ -134,10 +134,10 @@ def test_auto_restores_clinical_scans_whose_inputs_can_be_had(limb, plates):
 
 def test_sensitivity_follows_the_arithmetic_of_the_levels(plates):
     scan, scanner = scanned(plates(), Protocol())
-    result = find_sensitivity(scan, None, scanner, lambda bone, _: {"bv_tv": bone.mean()})
+    result = find_sensitivity(scan, None, scanner, lambda bone, _: {"bv_mm3": bone.sum()})
     moved = {row["change"]: row["bv_tv"] for row in result.rows}
     fraction = scan.voxels.mean() / 1800
     assert moved["Bone +180"] == pytest.approx(100 / 1.1 - 100, abs=0.5)
     assert moved["Marrow +27"] == pytest.approx(100 * ((fraction - 0.015) / 0.985 / fraction - 1), abs=0.5)
-    assert abs(moved["Blur +20%"]) < 2
+    assert [row["bv_mm3"] for row in result.rows] == pytest.approx(list(moved.values()), abs=2)
     assert result.row["bv_tv_sensitivity_pct"] == pytest.approx(100 / 0.9 - 100, abs=0.5)

@@ -176,3 +176,10 @@ def test_sawn_ends_get_no_cortex(section):
     found = find_bone(Image(bone, (0.08,) * 3))
     assert np.mean(truth[found.cortex] == 2) > 0.9
     assert np.mean(truth[found.trabecular] == 1) > 0.98
+
+
+def test_a_blur_many_voxels_wide_does_not_hide_the_cortex():
+    bone, truth = long_bone(wall=1.5, flare=0, length=2.4, bv_tv=0.3, voxel_size=0.08)
+    row = find_bone(simulate(bone, Protocol(blur_fwhm=0.8, voxel_size=0.08)).scan).row
+    assert row["tt_v_mm3"] == pytest.approx(np.count_nonzero(truth) * 0.08**3, rel=0.05)
+    assert row["ct_th_mm"] == pytest.approx(1.5, rel=0.1)

@@ -22,6 +22,4 @@ COMPARED = (
     *("conn_d_per_mm3", "bs_bv_per_mm", "da"),
 )
 DICE = Column("dice", "Dice", "", "Overlap with the reference's bone in the common region.", headline=True)
-CORRELATION = Column(
-    "registration_r", "Registration r", "", "Correlation of the registered scans' detail. Under 0.5 is refused."
-)
+CORRELATION = Column("registration_r", "Registration r", "", "Correlation of the registered scans' detail.")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def compare_scans(
         rows = [row for item in finished for row in overview.result_rows(item)]
         fitted = _median_scanner(done)
         advice = f"Fitted to the reference, the scanner is {fitted.options}. Give these to restore other scans."
-        summary = {"headline": advice, "fitted_scanner": asdict(fitted)}
+        summary: dict[str, Any] = {"headline": advice, "fitted_scanner": asdict(fitted)}
         files: dict[str, Content] = {}
         if len(finished) == 1:
             page = list(done[0].sections)

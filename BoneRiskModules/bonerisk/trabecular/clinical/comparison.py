@@ -13,7 +13,7 @@ from bonerisk.grid import bounding_box, match_labels, resample, respace
 from bonerisk.image import Image
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.stats.agreement import dice
-from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
+from bonerisk.trabecular.clinical.deconvolution import FIT_WIDENING, FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.registration import Registration, register
 from bonerisk.trabecular.clinical.scanner import Scanner, central_box
 from bonerisk.trabecular.clinical.settings import ReferenceSettings
@@ -128,7 +128,7 @@ def _methods(scan: Image, settings: TrabecularSettings) -> list[Method]:
         return [settings.method]
     has_threshold = settings.threshold is not None or settings.density_threshold is not None
     applies: dict[Method, bool] = {
-        **dict.fromkeys(("restore", "otsu", "arg", "fch", "laplace-hamming"), True),
+        **dict.fromkeys(("restore", "otsu", "arg", "fch", "half-maximum", "laplace-hamming"), True),
         "gauss": scan.calibration is not None,
         "threshold": has_threshold,
     }
@@ -191,5 +191,5 @@ def _fitted_scanner(scan: Image, region: np.ndarray, reference: Image, sharp: Tr
 
     start, bounds = np.log([6 * side] * 2), np.log([side, 40 * side])
     best = optimize.least_squares(lambda x: line(x)[1], start, bounds=bounds, x_scale=1, diff_step=0.01, xtol=0.01).x
-    (marrow, contrast), (in_slice, across) = line(best)[0].tolist(), np.exp(best).tolist()
+    (marrow, contrast), (in_slice, across) = line(best)[0].tolist(), (FIT_WIDENING * np.exp(best)).tolist()
     return Scanner((in_slice, in_slice, across), marrow, marrow + contrast, *[REFERENCE] * 3)

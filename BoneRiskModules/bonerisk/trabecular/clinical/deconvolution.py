@@ -15,17 +15,22 @@ import numpy as np
 from bonerisk.progress import Progress, silent
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
+# Back-projection's blur has shorter tails than a Gaussian, so a Gaussian fitted to it is some 15% too narrow at half
+# height. Undoing too little blur also harms more than undoing too much. A fitted width is multiplied by this.
+FIT_WIDENING = 1.15
 
-_STEPS = 36
+_PLAIN_STEPS, _PRIOR_STEPS = 6, 34
+# The result keeps this share of the estimate without the prior, which runs wild if the blur is set too low.
+_PLAIN_SHARE = 0.2
 _PENALTY = 0.005
 _RELAXATION = 1.7
 # The blur cannot tell a lump from several thin trabeculae, and bone is the latter. So each step pushes a voxel away
 # from one half, and lowers it by a share of the bone around it, within a Gaussian of this SD in mm.
 _CONTRAST, _CROWDING, _CROWDING_REACH = 0.08, 0.36, 0.15
 # Under this blur in mm the scan decides more, and that prior fades.
-_FULL_PRIOR_BLUR = 0.6
+_FULL_PRIOR_BLUR = 0.7
 # Back-projection leaves more noise at higher frequencies, which are trusted less by this much.
-_NOISE_RAMP = 0.8
+_NOISE_RAMP = 1.3
 _LEAST_RESPONSE = 0.003
 _TILE = 112
 
@@ -76,13 +81,13 @@ def _solve(blurred: np.ndarray, fwhm: np.ndarray, step: np.ndarray) -> tuple[np.
     gain = response / (response**2 * (1 + _NOISE_RAMP * frequency) + _PENALTY)
     data = _transform(blurred, [axis.seen for axis in axes])
 
-    prior, reach = min(1.0, float(fwhm.prod() ** (1 / 3)) / _FULL_PRIOR_BLUR) ** 2, _CROWDING_REACH / step
     bounded = np.pad(blurred.clip(0, 1), [(axis.rim, axis.rim) for axis in axes], mode="edge")
-    excess, crowding = np.zeros_like(bounded), np.zeros(1, np.float32)
-    around = [
-        _gaussian(length, 0, sigma).astype(np.float32) for length, sigma in zip(bounded.shape, reach, strict=True)
-    ]
-    for _ in range(_STEPS):
+    excess = np.zeros_like(bounded)
+    sizes = zip(bounded.shape, _CROWDING_REACH / step, strict=True)
+    around = [_gaussian(length, 0, sigma).astype(np.float32) for length, sigma in sizes]
+
+    def advance(bounded: np.ndarray, excess: np.ndarray, prior: float) -> None:
+        crowding = _transform(bounded, around) if prior else 0
         fitted = bounded - excess
         fitted += _transform(gain * (data - response * _transform(fitted, forward)), backward)
         excess += _RELAXATION * fitted
@@ -92,7 +97,13 @@ def _solve(blurred: np.ndarray, fwhm: np.ndarray, step: np.ndarray) -> tuple[np.
         bounded -= prior * _CONTRAST / 2 + prior * _CROWDING * crowding
         bounded.clip(0, 1, out=bounded)
         excess -= bounded
-        crowding = _transform(bounded, around)
+
+    for _ in range(_PLAIN_STEPS):
+        advance(bounded, excess, 0)
+    plain = bounded.copy()
+    for _ in range(_PRIOR_STEPS):
+        advance(bounded, excess, min(1.0, float(fwhm.prod() ** (1 / 3)) / _FULL_PRIOR_BLUR) ** 2)
+    bounded += _PLAIN_SHARE * (plain - bounded)
     faithful = bounded + _transform(data - response * _transform(bounded, forward), backward)
     seen = tuple(slice(axis.rim, -axis.rim) for axis in axes)
     return bounded[seen], faithful[seen]

@@ -1,6 +1,6 @@
 """Measuring the blur, and the level of solid bone, across the strong edges of a scan.
 
-Each profile is fitted with a blurred slab between two plateaus, as Treece et al. (2010) fit a cortex.
+Each profile is fitted with a blurred slab between two plateaus, such as a cortex.
 A thick slab is a plain step, such as skin in air or the wall of a container.
 """
 
@@ -69,7 +69,7 @@ class Edges:
 
 
 def find_edges(image: Image) -> Edges:
-    values = image.voxels.astype(np.float32)
+    values = image.voxels.astype(np.float32, copy=False)
     centres, normals, guess = _steepest_points(values, image.step)
     spline = ndimage.spline_filter(values, output=np.float32, mode="nearest")
     places = centres[:, None] + _PLACES[:, None] * guess * normals[:, None] / image.step
@@ -89,6 +89,7 @@ def blur_across_slices(image: Image, in_slice: float) -> float:
     """The blur along z, from how much less fine detail the texture has that way. The voxels must be cubic.
 
     High derivatives weigh the finest detail, which the blur decides more than the trabeculae's direction does.
+    No CT scanner is sharper across its slices than within them.
     """
     smoothing = 0.6 * in_slice
     sigma = smoothing / FWHM_PER_SIGMA / image.spacing[0]
@@ -102,11 +103,11 @@ def blur_across_slices(image: Image, in_slice: float) -> float:
         return float(second.var() / max(third.var(), 1e-20))
 
     ratio = 2 * squared_scale(0) / max(squared_scale(1) + squared_scale(2), 1e-20)
-    return float(np.sqrt(max(ratio * (in_slice**2 + smoothing**2) - smoothing**2, (0.7 * in_slice) ** 2)))
+    return float(np.sqrt(max(ratio * (in_slice**2 + smoothing**2) - smoothing**2, in_slice**2)))
 
 
 def _enough(good: np.ndarray) -> bool:
-    return np.count_nonzero(good) >= max(_LEAST_EDGES, _LEAST_SHARE * len(good))
+    return int(good.sum()) >= max(_LEAST_EDGES, _LEAST_SHARE * len(good))
 
 
 def _steepest_points(values: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

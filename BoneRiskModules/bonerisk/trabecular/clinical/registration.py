@@ -20,8 +20,10 @@ from bonerisk.progress import Progress, portion, silent
 from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
 from bonerisk.trabecular.wholebone.shapes import coarsened
 
-# Unrelated bones of a few mm reach about 0.3 by chance.
-LEAST_CORRELATION = 0.5
+# Unrelated bones of a few mm reach about 0.3 by chance. Smaller ones reach more: Fisher's z times the root of
+# the number of blurs that the shared volume holds came to about 10.
+_LEAST_CORRELATION, _LEAST_EVIDENCE = 0.5, 14
+_USUAL_BLUR = 0.4
 _BALL_CELLS = 5
 # In mm. A larger ball would be matched on detail that is coarser than the trabeculae.
 _USUAL_RADIUS = 3.0
@@ -34,10 +36,14 @@ _MOST_POINTS = 30_000
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """`motion` is the 4 × 4 matrix from points of the reference to points of the scan, in LPS."""
+    """`motion` is the 4 × 4 matrix from points of the reference to points of the scan, in LPS.
+
+    The scans' detail has this `correlation` over `volume` mm³.
+    """
 
     motion: np.ndarray
     correlation: float
+    volume: float = 0.0
 
     @property
     def is_mirrored(self) -> bool:
@@ -69,22 +75,29 @@ def register(
 
     A mirror image, as a stack of slices in reverse order gives, is tried if all else fails.
     """
-    blur = (blur_fwhm or max(0.4, 2 * scan.voxel_volume ** (1 / 3))) / FWHM_PER_SIGMA
+    voxel = scan.voxel_volume ** (1 / 3)
+    fwhm = blur_fwhm or float(np.clip(_USUAL_BLUR, 2 * voxel, 4 * voxel))
+    blur = fwhm / FWHM_PER_SIGMA
     blurred, sharp = _volume(scan, 0, blur), _volume(reference, blur, blur)
     template, target = (sharp, blurred) if sharp.radius < 1.15 * blurred.radius else (blurred, sharp)
     radii = sorted({min(template.radius, max(_USUAL_RADIUS, 10 * blur)), template.radius})
     attempts = [(radius, sign) for sign in (1, -1) for radius in radii]
     best = Registration(np.eye(4), 0.0)
+
+    def rank(found: Registration) -> tuple[bool, float]:
+        evidence = np.arctanh(min(found.correlation, 0.999)) * np.sqrt(found.volume / min(fwhm, _USUAL_BLUR) ** 3)
+        return found.correlation >= _LEAST_CORRELATION and evidence >= _LEAST_EVIDENCE, found.correlation
+
     for number, (radius, sign) in enumerate(attempts):
         share = portion(progress, number / len(attempts), (number + 1) / len(attempts))
-        best = max(best, _attempt(template, target, radius, sign, blur, share), key=lambda found: found.correlation)
+        best = max(best, _attempt(template, target, radius, sign, blur, share), key=rank)
         # A middling match may be a symmetric shape the wrong way round.
-        if best.correlation > 0.75:
+        if rank(best) > (True, 0.75):
             break
-    if best.correlation < LEAST_CORRELATION:
+    if not rank(best)[0]:
         raise InputError(
-            f"The scan and the reference do not match in any orientation (correlation {best.correlation:.2f}). "
-            "Check that they show the same bone, and that both voxel sizes are right."
+            f"The scan and the reference do not match in any orientation (correlation {best.correlation:.2f} over "
+            f"{best.volume:.3g} mm³). Check that they show the same bone, and that both voxel sizes are right."
         )
     return best if template is sharp else replace(best, motion=np.linalg.inv(best.motion))
 
@@ -95,7 +108,7 @@ def _volume(image: Image, extra_blur: float, blur: float) -> _Volume:
     low, high = np.percentile(rough.voxels, [50, 99.9])
     bright = rough.points(np.argwhere(rough.voxels > low + 0.25 * (high - low)))
     if len(bright) < 10 or min(image.shape) < 4:
-        raise InputError("Too little bone is in view to register the scan with its reference.")
+        raise InputError("Too little bone is in view to register the scans. Check both voxel sizes.")
     centre = bright.mean(axis=0)
     # Off centre by a little, the ball would shrink for nothing.
     half = np.array(image.shape) * image.step / 2
@@ -124,7 +137,9 @@ def _attempt(
         places = sought.indices(points @ best[0, :3, :3].T + best[0, :3, 3])
         shared = _well_inside(places, sought) & (np.linalg.norm(points - template.centre, axis=1) < reach)
         best, scores = _refine(source, sought, _thinned(points[shared], _MOST_POINTS), best, 6)
-    return Registration(best[0], float(scores[0]))
+    # The volume of a box with the shared points' spread.
+    spread = np.linalg.det(12 * np.cov(points[shared].T)) if np.count_nonzero(shared) > 3 else 0
+    return Registration(best[0], float(scores[0]), float(np.sqrt(abs(spread))))
 
 
 def _ball() -> np.ndarray:

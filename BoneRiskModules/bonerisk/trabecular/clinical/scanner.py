@@ -1,6 +1,6 @@
 """What `restore` must know of the scanner, and where each fact comes from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box, respace
 from bonerisk.image import Image
-from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
+from bonerisk.trabecular.clinical.deconvolution import FIT_WIDENING, FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.settings import RestoreSettings
 
 if TYPE_CHECKING:
@@ -149,7 +149,11 @@ class _View:
         slices = max(32, _MOST_VOXELS // region[box][0].size)
         middle = central_box(region, np.array([slices, *region.shape[1:]]))[0]
         box = (middle if box[0].stop - box[0].start > slices else box[0], *box[1:])
-        self.image, self.region = image.crop(box), region[box]
+        self._part, self.region = image.crop(box), region[box]
+
+    @cached_property
+    def image(self) -> Image:
+        return replace(self._part, voxels=self._part.voxels.astype(np.float32))
 
     @cached_property
     def edges(self) -> "Edges":
@@ -163,8 +167,9 @@ class _View:
         in_slice, across = self.edges.blur()
         if in_slice is None:
             return None
+        in_slice *= FIT_WIDENING
         if across is not None:
-            return (in_slice, in_slice, across), "edges"
+            return (in_slice, in_slice, FIT_WIDENING * across), "edges"
         block = self.image.crop(central_box(self.region, np.ceil(16 * in_slice / self.image.step).astype(int)))
         across = blur_across_slices(respace(block, in_slice / 4, order=3), in_slice)
         thinnest = float(self.image.acquisition.get("slice_thickness_mm", self.image.spacing[2]))
@@ -176,7 +181,7 @@ class _View:
         if (level := self.edges.slab_level(middle + 0.4 * (top - middle))) is not None:
             return level, "cortex"
         line = self.image.calibration
-        return line and ((SOLID_DENSITY - line.intercept) / line.slope, "calibration")
+        return None if line is None else ((SOLID_DENSITY - line.intercept) / line.slope, "calibration")
 
     def marrow(self, blur: tuple[float, ...], bone: float) -> tuple[float, str] | None:
         darkest, has_floor = _darkest_spaces(self.image, self.region, np.array(blur[::-1]))

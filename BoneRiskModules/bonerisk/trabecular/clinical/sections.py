@@ -9,7 +9,7 @@ import numpy as np
 
 from bonerisk.grid import respace
 from bonerisk.image import Image
-from bonerisk.report.blocks import Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles
+from bonerisk.report.blocks import Block, Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles
 from bonerisk.report.charts import COLORS, chart
 from bonerisk.report.pictures import slice_picture
 from bonerisk.stats.agreement import bland_altman
@@ -39,7 +39,7 @@ def pair_sections(comparison: Comparison, scan: Image) -> list[Section]:
     ratios = [
         {"method": row["method"]} | {name: row[name] / (truth[name] or math.nan) for name in COMPARED} for row in rows
     ]
-    result = [
+    result: list[Block] = [
         Tiles([Tile(f"Dice, {row['method']}", row["dice"]) for row in rows]),
         *map(Note, comparison.notes),
         Table(comparison.rows, [_METHOD, DICE, *INDICES.values()], "In the common region"),
@@ -73,7 +73,8 @@ def cohort_sections(
     tiles = [Tile(f"Mean Dice, {method}", np.mean(values), f"{len(values)} pairs") for method, values in dices.items()]
     table = [agreement.row | {"index": INDICES[agreement.index].heading} for agreement in agreements]
     correlations = [
-        {"Index": column.label} | {row["method"]: row["r"] for row in table if row["index"] == column.heading}
+        {"Index": column.label}
+        | {row["method"]: _with_interval(row) for row in table if row["index"] == column.heading}
         for column in INDICES.values()
     ]
     plots = [
@@ -88,7 +89,10 @@ def cohort_sections(
     )
     tables = [Table([row for row in table if row["method"] == method], _AGREEMENT, method) for method in methods]
     return [
-        Section("Result", [Tiles(tiles), *notes, Table(correlations, caption="Pearson r with the reference")]),
+        Section(
+            "Result",
+            [Tiles(tiles), *notes, Table(correlations, caption="Pearson r with the reference, and its 95% interval")],
+        ),
         Section("Bland–Altman", [Text("Solid lines are the bias, and dotted ones the 95% limits."), Gallery(plots)]),
         Section("Agreement and correction", [Text(explained), *tables]),
         Section("All measures", [Table(rows, [Column("subject", "Subject"), _METHOD, DICE, *INDICES.values()])], True),
@@ -103,9 +107,16 @@ def simulation_pictures(scan: Image, bone: Image) -> list[Picture]:
     ]
 
 
+def _with_interval(row: Mapping[str, Any]) -> str | None:
+    interval = "" if math.isnan(row["r_low"]) else f" ({row['r_low']:.2f} to {row['r_high']:.2f})"
+    return None if math.isnan(row["r"]) else f"{row['r']:.2f}{interval}"
+
+
 def _magnified(view: View) -> View:
     """The same slice in pixels that are fine enough to show the reference."""
-    sizes = np.where(np.arange(3) == view.axis, view.grey.step, (view.grey.shape * view.grey.step).max() / _PIXELS)
+    sizes = np.where(
+        np.arange(3) == view.axis, view.grey.step, np.multiply(view.grey.shape, view.grey.step).max() / _PIXELS
+    )
     return View(view.axis, respace(view.grey, sizes[::-1], order=0))
 
 

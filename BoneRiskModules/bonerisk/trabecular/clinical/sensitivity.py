@@ -43,7 +43,8 @@ class Sensitivity:
         ]
         text = (
             "Restoring rests on the scanner's blur and the levels of marrow and bone. This is how far each index "
-            "moves, in a block at the middle of the region, when one of them is off by a plausible amount."
+            "moves when one of them is off by a plausible amount. All but BV/TV are tried in a block at the region's "
+            "middle."
         )
         return [Section("Sensitivity to the scanner's description", [Text(text), Table(shown)])]
 
@@ -55,12 +56,16 @@ def find_sensitivity(
     box = central_box(np.broadcast_to(True, image.shape) if region is None else region, _SIDE)
     block, inside = image.crop(box), None if region is None or region[box].all() else region[box]
 
+    mean = float(image.voxels.mean(where=True if region is None else region, dtype=float))
+
     def measure(changed: Scanner) -> Mapping[str, float]:
+        # BV/TV follows from the levels alone, so it is known for the whole region.
+        volume = {"bv_tv": max(0.0, (mean - changed.marrow) / (changed.bone - changed.marrow))}
         try:
-            return indices(restore(block, inside, changed).bone, inside)
+            return {**indices(restore(block, inside, changed).bone, inside), **volume}
         except InputError:
-            # This marrow level leaves no bone at all.
-            return {"bv_tv": 0.0}
+            # The block has no bone at these levels.
+            return volume
 
     base, changes, rows = measure(scanner), _changes(scanner), []
     for number, (name, changed) in enumerate(changes.items()):
@@ -78,6 +83,10 @@ def _changes(scanner: Scanner) -> dict[str, Scanner]:
         blur = tuple(width * (1 + sign * _BLUR_ERROR) for width in scanner.blur_fwhm)
         marrow, bone = sign * scanner.marrow_error, sign * _BONE_ERROR * contrast
         changes[f"Blur {sign * _BLUR_ERROR:+.0%}"] = replace(scanner, blur_fwhm=blur)
-        changes[f"Marrow {marrow:+.3g}"] = replace(scanner, marrow=scanner.marrow + marrow)
-        changes[f"Bone {bone:+.4g}"] = replace(scanner, bone=scanner.bone + bone)
+        changes[f"Marrow {_rounded(marrow):+g}"] = replace(scanner, marrow=scanner.marrow + marrow)
+        changes[f"Bone {_rounded(bone):+g}"] = replace(scanner, bone=scanner.bone + bone)
     return dict(sorted(changes.items()))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

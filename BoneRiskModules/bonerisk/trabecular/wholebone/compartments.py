@@ -123,7 +123,7 @@ def _porosity(image: Image, labels: np.ndarray) -> float:
         values = image.voxels[wider]
         if not is_sharp:
             values = ndimage.gaussian_filter(values, SMOOTHING, output=np.float32, radius=2)
-        return np.count_nonzero(values[own][deep] <= level), np.count_nonzero(deep)
+        return int(np.count_nonzero(values[own][deep] <= level)), int(np.count_nonzero(deep))
 
     pores, total = np.sum(in_slabs(counts, len(labels), 24), axis=0)
     return float(pores / total) if total else math.nan

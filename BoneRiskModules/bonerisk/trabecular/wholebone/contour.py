@@ -30,6 +30,7 @@ _LEAST_MARROW = 0.02
 _MOST_POROSITY = 0.2
 # In mm. A larger ball would join neighbouring bones.
 _LARGEST_BALL = 2.5
+_WIDEST_HALO = 1.0
 # In coarser voxels an open surface is a thin cortex that is lost in the blur.
 _COARSEST_SPECIMEN = 0.5
 
@@ -79,18 +80,15 @@ def split(envelope: Envelope, dense: np.ndarray) -> np.ndarray | None:
     gap = typical_gap(dense & envelope.inside, np.ones(3))
     bridge = float(np.clip(gap, 0.03 * envelope.width, 0.1 * envelope.width)) + 1
     outer = _tightened(envelope, dense)
-    opening = surface(outer) & ~dense
-    open_share = np.count_nonzero(opening) / max(1, np.count_nonzero(surface(envelope.inside)))
+    open_share = np.count_nonzero(surface(outer) & ~dense) / (np.count_nonzero(surface(envelope.inside)) or 1)
     if open_share < _MOSTLY_OPEN:
-        within = ~beside(~outer)
-        compartment = _closed_marrow(within & ~dense, bridge) & within
-        # A corner of soft tissue may have been too small for the ball.
-        outer &= ~_from_edges(outer & ~dense & ~compartment)
+        compartment = _closed_marrow(~(beside(~outer) | dense), bridge)
+        compartment &= ~beside(~outer)
         if open_share > _SAWN:
-            # A sawn end has no cortex.
-            solid = grow(shrink(outer & dense, 0.5 * bridge), 0.5 * bridge + 1)
-            outer &= compartment | solid | ~grow(opening, bridge)
-    elif envelope.width <= _LEAST_GAPS * gap:
+            outer &= _beyond_sawn_ends(outer, dense, bridge) | compartment
+        # A corner of soft tissue may have been too small for the ball.
+        outer &= ~_from_edges(outer & ~(dense | compartment))
+    elif envelope.width <= _LEAST_GAPS * gap and (gap == np.inf or dense.mean(where=envelope.inside) > 0.6):
         return None
     elif envelope.size > _COARSEST_SPECIMEN:
         raise InputError(
@@ -110,11 +108,19 @@ def _closed_marrow(spaces: np.ndarray, bridge: float) -> np.ndarray:
     # The cortex's own pores are told from marrow by how little space there is around them.
     nearby = ndimage.uniform_filter(spaces.view(np.uint8) * np.uint8(255), 2 * int(bridge) + 1)
     marrow = large_parts(spaces & (nearby > 255 * _MOST_POROSITY), 0.1)
-    del nearby
+    del nearby, spaces
     if not marrow.any():
         return marrow
     marrow, original = _with_room(marrow, bridge)
-    return grow(shrink(grow(marrow, bridge), 1.5 * bridge), 0.5 * bridge)[original]
+    for change, radius in ((grow, bridge), (shrink, 1.5 * bridge), (grow, 0.5 * bridge)):
+        marrow = change(marrow, radius)
+    return marrow[original]
+
+
+def _beyond_sawn_ends(outer: np.ndarray, dense: np.ndarray, bridge: float) -> np.ndarray:
+    """Where the marrow lies open there is no cortex, unless solid bone comes right up to it."""
+    solid = grow(shrink(outer & dense, 0.5 * bridge), 0.5 * bridge + 1)
+    return solid | ~grow(surface(outer) & ~dense, bridge)
 
 
 def _split_specimen(envelope: Envelope, dense: np.ndarray, bridge: float) -> tuple[np.ndarray, np.ndarray]:
@@ -159,11 +165,19 @@ def _with_room(mask: np.ndarray, radius: float) -> tuple[np.ndarray, tuple[slice
 
 
 def _tightened(envelope: Envelope, dense: np.ndarray) -> np.ndarray:
-    """Let the outside seep in for a few voxels, up to the cortex."""
+    """Let the outside seep in for a few voxels, or through the halo of a wide blur if a cortex then stops it."""
     outside = ~envelope.inside
     for _ in range(envelope.cell):
         outside = ~beside(~outside)
-    soft = ~dense
-    for _ in range(4 * envelope.cell - 1):
-        outside |= beside(outside) & soft
-    return ~outside
+    least = 4 * envelope.cell - 1
+    soft, outer, widest = ~dense, envelope.inside, 0
+    for step in range(1, least + int(min(_WIDEST_HALO / envelope.size, 0.1 * envelope.width)) + 1):
+        front = beside(outside) & soft & ~outside
+        outside |= front
+        area = np.count_nonzero(front)
+        widest = max(widest, int(area))
+        if step >= least and area <= 0.1 * widest:
+            return ~outside
+        if step == least:
+            outer = ~outside
+    return outer

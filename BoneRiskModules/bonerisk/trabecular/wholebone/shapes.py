@@ -14,19 +14,12 @@ _LINES = 48
 
 def grow(mask: np.ndarray, radius: float) -> np.ndarray:
     """All voxels within `radius` voxels of the mask."""
-    distances = Distances(mask, False, None, np.ones(3), walls=False)
-    near = np.empty(mask.shape, bool)
-
-    def fill(start: int, stop: int) -> None:
-        for z in range(start, stop):
-            np.less_equal(distances.plane(z)[1:-1, 1:-1], int(UNIT * radius**2) + 1, out=near[z])
-
-    in_slabs(fill, len(mask), 8)
-    return near
+    near = _deeper_than(mask, False, radius)
+    return np.logical_not(near, out=near)
 
 
 def shrink(mask: np.ndarray, radius: float) -> np.ndarray:
-    return ~grow(~mask, radius)
+    return _deeper_than(mask, True, radius)
 
 
 def beside(mask: np.ndarray) -> np.ndarray:
@@ -106,3 +99,15 @@ def typical_gap(bone: np.ndarray, step: np.ndarray) -> float:
         lengths.append(np.diff(place)[is_gap] * step[axis])
     gaps = np.concatenate(lengths)
     return float(np.median(gaps)) if gaps.size else np.inf
+
+
+def _deeper_than(mask: np.ndarray, phase: bool, radius: float) -> np.ndarray:
+    distances = Distances(mask, phase, None, np.ones(3), walls=False)
+    deep = np.empty(mask.shape, bool)
+
+    def fill(start: int, stop: int) -> None:
+        for z in range(start, stop):
+            np.greater(distances.plane(z)[1:-1, 1:-1], int(UNIT * radius**2) + 1, out=deep[z])
+
+    in_slabs(fill, len(mask), 8)
+    return deep

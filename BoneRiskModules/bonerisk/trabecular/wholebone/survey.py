@@ -101,7 +101,7 @@ def _beyond_silhouettes(bone: np.ndarray, step: np.ndarray, gap: float) -> np.nd
     """What lies farther outside the bone's silhouettes than a marrow space at the edge of the box could."""
     around = np.zeros(bone.shape, bool)
     for axis in range(3):
-        silhouette, pixel = bone.any(axis), np.delete(step, axis)
+        silhouette, pixel = np.asarray(bone.any(axis)), np.delete(step, axis)
         beyond = _beyond_hull(silhouette, pixel)
         if (beyond > pixel.max()).mean() < _LEAST_SURROUNDINGS / 3:
             continue
@@ -123,7 +123,7 @@ def _beyond_hull(silhouette: np.ndarray, pixel: np.ndarray) -> np.ndarray:
 def _holds_cortex(cells: np.ndarray, bone: np.ndarray, step: np.ndarray) -> bool:
     """Whether a solid sheet, far thicker than the trabeculae, runs across the box."""
     thickness = typical_gap(~bone, step)
-    if thickness > (bone.shape * step).max() / 8:
+    if thickness > np.multiply(bone.shape, step).max() / 8:
         return False
     core = bone
     for _ in range(int(np.ceil(1.25 * thickness / step.mean()))):
@@ -136,5 +136,9 @@ def _holds_cortex(cells: np.ndarray, bone: np.ndarray, step: np.ndarray) -> bool
 
 def _is_featureless(cells: np.ndarray, part: np.ndarray) -> bool:
     """Whether a part lacks structure. The dim and bright sides of an unevenly lit cube do not."""
-    change = sum(np.abs(np.diff(cells, axis=axis, append=cells.take([-1], axis))) for axis in range(3))
-    return bool(np.percentile(change[part], 95) < 0.5 * np.percentile(change[~part], 98))
+    change = np.sum([np.abs(np.diff(cells, axis=axis, append=cells.take([-1], axis))) for axis in range(3)], axis=0)
+    limit = 0.5 * np.percentile(change[~part], 98)
+    # A wide blur carries the bone's own edge some way into the part.
+    deep = ~beside(beside(beside(~part)))
+    judged = deep if np.count_nonzero(deep) > np.count_nonzero(part) / 2 else part
+    return bool(np.percentile(change[judged], 95) < limit)
