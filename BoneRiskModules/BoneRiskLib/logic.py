@@ -15,7 +15,7 @@ from bonerisk.report.blocks import Column
 from bonerisk.settings import Settings, describe
 from bonerisk.study.settings import StudySettings
 from BoneRiskLib import packages, tables
-from BoneRiskLib.child import sessionFolder
+from BoneRiskLib.examples import exampleFolder, isExample, markExamples
 from BoneRiskLib.job import Job, Output, Steps, blocking
 from BoneRiskLib.scene import Node, addReport, fileName, groupUnder, requireNode
 
@@ -88,11 +88,13 @@ class AnalysisLogic(ScriptedLoadableModuleLogic):
     @blocking
     def loadExample(self, job: Job) -> Steps[dict[str, Any]]:
         """Make synthetic data and load it. Returns nodes and paths, named as the methods' arguments."""
-        folder = sessionFolder() / f"{self.analysis}-example"
+        folder = exampleFolder(self.analysis)
         if not folder.is_dir():
             output = yield from job.run(self.analysis, "example")
             shutil.move(output.folder, folder)
-        return self.addExample(folder)
+        example = self.addExample(folder)
+        markExamples(example.values())
+        return example
 
     def addExample(self, folder: Path) -> dict[str, Any]:
         """Load the files of the `example` command."""
@@ -135,6 +137,7 @@ class AnalysisLogic(ScriptedLoadableModuleLogic):
         else:
             tableNode = tables.addTable(output.rows, f"{name} results", output.columns)
         shown = [node for node in job.addedNodes if node.GetScene() and not node.GetHideFromEditors()]
+        markExamples(shown if isExample(source) else ())
         groupUnder(source, title, [n for n in shown if n.IsA("vtkMRMLStorableNode") or n.IsA("vtkMRMLPlotChartNode")])
         facts = {"rows": output.rows, "columns": output.columns, "summary": output.summary, "failures": output.failures}
         return Result(tableNode=tableNode, reportNode=report, **facts, **nodes)  # type: ignore[arg-type]

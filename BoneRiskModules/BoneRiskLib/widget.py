@@ -12,10 +12,10 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
-from bonerisk.errors import BoneRiskError, Cancelled, reason
+from bonerisk.errors import BoneRiskError, Cancelled, InputError, reason
 from bonerisk.study.settings import StudySettings
 from BoneRiskLib import worker
-from BoneRiskLib.child import sessionFolder
+from BoneRiskLib.examples import isExample
 from BoneRiskLib.form import Form, Task
 from BoneRiskLib.job import POLL_MILLISECONDS, Job
 from BoneRiskLib.logic import AnalysisLogic, Result
@@ -23,6 +23,9 @@ from BoneRiskLib.overview import overview
 from BoneRiskLib.results import ResultsSection
 from BoneRiskLib.scene import Node
 from BoneRiskLib.volumes import showVolumes
+
+# The parameter that holds the path of the last model, if that was trained on an example.
+_EXAMPLE_MODEL = "exampleModel"
 
 
 def cohortTask(title: str, method: str, *, inputs: Sequence[str] = (), **task: Any) -> Task:
@@ -88,7 +91,14 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
 
     def keywords(self) -> dict[str, Any]:
         """The arguments for the task's method. An `InputError` disables Apply, and is shown as the reason."""
-        return self.form.keywords()
+        keywords = self.form.keywords()
+        main, *others = [name for name in self.form.task.inputs if name in keywords] or [""]
+        # Landmarks may be placed on any image.
+        leftOver = [name for name in others if name != "volumeNode" and self._isExample(keywords[name])]
+        if leftOver and not self._isExample(keywords[main]):
+            label = self.form.control(leftOver[0]).label.text.rstrip(":")
+            raise InputError(f"“{label}” comes from the synthetic example. Choose your own, or clear it.")
+        return keywords
 
     def inOwnWords(self, message: str) -> str:
         """A message of the command line, in terms of the form."""
@@ -115,7 +125,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         if task.appends and (table := self._stored(task.tableRole)):
             keywords["tableNode"] = table
         self.form.save()
-        self.start(getattr(self.logic, task.method), then=partial(self._onResult, task), **keywords)
+        self.start(getattr(self.logic, task.method), then=partial(self._onResult, task, keywords), **keywords)
 
     def onCancel(self) -> None:
         if self.job:
@@ -168,10 +178,13 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         self.ui.progressBar.value = round(100 * fraction)
         self.ui.statusLabel.text = message
 
-    def _onResult(self, task: Task, result: Result) -> None:
+    def _onResult(self, task: Task, keywords: Mapping[str, Any], result: Result) -> None:
         self.result, text = result, self.inOwnWords(overview(result))
-        if "model" in task.inputs and sessionFolder() in (self.form.value("model") or Path()).parents:
-            text = "<p><b>This is the example's model. Its scores mean nothing for real people.</b></p>" + text
+        if result.modelPath:
+            synthetic = str(result.modelPath) if isExample(keywords.get("cohort")) else ""
+            self.logic.getParameterNode().SetParameter(_EXAMPLE_MODEL, synthetic)
+        if self._isExample(result.modelPath or keywords.get("model")):
+            text = "<p><b>This model was trained on synthetic data. It means nothing for real people.</b></p>" + text
         self._results.keep(result, text, self.form.nodes())
         if task.appends:
             self.logic.getParameterNode().SetNodeReferenceID(task.tableRole, result.tableNode.GetID())
@@ -192,6 +205,10 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         ui.statusLabel.visible = bool(ui.statusLabel.text)
         self._results.refresh()
         self.onFormChanged()
+
+    def _isExample(self, value: Any) -> bool:
+        trained = self.logic.getParameterNode().GetParameter(_EXAMPLE_MODEL)
+        return isExample(value) or (bool(trained) and value == Path(trained))
 
     def _stored(self, role: str) -> Node | None:
         return self.logic.getParameterNode().GetNodeReference(role)

@@ -5,6 +5,10 @@ from pathlib import Path
 import pytest
 import slicer
 
+from bonerisk.image import Image
+from BoneRiskLib.volumes import addVolume
+from radiographs import picture
+
 NAMES = ["TrabecularSegment", "VertebralShape", "RadiographTexture", "SimilarityRisk"]
 CONTROLS = (
     "QCheckBox",
@@ -107,4 +111,22 @@ def test_sample_data_offers_each_example(host):
     host.examples["Trabecular Segment (synthetic)"]["load"](None)
     widget = slicer.util.getModuleWidget("TrabecularSegment")
     host.wait(lambda: not widget.job)
+    assert widget.ui.applyButton.enabled
+
+
+def test_nothing_of_the_example_is_applied_to_the_users_scan(host, tmp_path):
+    widget = host.open("RadiographTexture")
+    host.click(widget, widget.ui.exampleButton)
+    widget.form.setValues(task="score")
+    assert widget.ui.applyButton.enabled
+    widget.form.setValues(volumeNode=addVolume(Image(picture()[None], (0.1, 0.1, 1)), "Patient"))
+    assert widget.ui.statusLabel.text.startswith("“Region” comes from the synthetic example")
+    widget.form.setValues(region=None)
+    assert widget.ui.statusLabel.text.startswith("“Model” comes from the synthetic example")
+    host.apply(widget, task="train", out=tmp_path / "model", repeats=1, jobs=1)
+    host.reload_scene(tmp_path / "scene.mrb")
+    widget.form.setValues(task="score")
+    assert widget.form.value("model").parent == tmp_path / "model"
+    assert not widget.ui.applyButton.enabled
+    widget.form.setValues(model=tmp_path / "mine.bonerisk")
     assert widget.ui.applyButton.enabled
