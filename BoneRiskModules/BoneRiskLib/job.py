@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
@@ -15,6 +16,8 @@ import slicer
 import vtk
 
 from bonerisk.errors import Cancelled
+from bonerisk.image import Image, Segmentation
+from bonerisk.io.nrrd import write_image
 from bonerisk.progress import Progress, silent
 from bonerisk.report.blocks import Column
 from bonerisk.settings import Settings
@@ -25,6 +28,7 @@ from BoneRiskLib.scene import Node
 T = TypeVar("T")
 Steps = Generator[None, None, T]
 POLL_MILLISECONDS = 15
+_SECONDS_FOR_THREAD = 0.06
 
 _running: set["Job"] = set()
 
@@ -52,6 +56,16 @@ def blocking(steps: Callable[..., Steps[T]]) -> Callable[..., T]:
     return method
 
 
+def aside(work: Callable[..., T], *arguments: Any) -> Steps[T]:
+    """Read or write a large file on another thread. `work` must not touch the scene."""
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(work, *arguments)
+        # Slicer's idle event loop holds the GIL, so the thread only gets on while a step waits for it.
+        while not wait([future], _SECONDS_FOR_THREAD).done:
+            yield
+    return future.result()
+
+
 def stopEverything() -> None:
     """Leave no process or file behind when Slicer quits."""
     for job in list(_running):
@@ -74,6 +88,7 @@ class Job:
         given = (*arguments, *keywords.values())
         self._inputs = [node for node in given if isinstance(node, slicer.vtkMRMLNode) and node.GetScene()]
         self._stopReason = ""
+        self._unwritten: dict[Path, Image | Segmentation] = {}
         self.folder = Path(tempfile.mkdtemp(dir=sessionFolder()))
         self._closing = slicer.mrmlScene.AddObserver(
             slicer.mrmlScene.StartCloseEvent, lambda *_: self.cancel("Cancelled, since the scene was closed.")
@@ -89,6 +104,9 @@ class Job:
         if not packages.areInstalled():
             packages.askToInstall()
             yield from packages.install(self.progress)
+        while self._unwritten:
+            self.progress(0, "Handing over the input")
+            yield from aside(write_image, *self._unwritten.popitem(), False)
         events = self.newPath("events.jsonl")
         out = out.resolve() if out else events.with_name("out")
         words = [str(word.resolve() if isinstance(word, Path) else word) for word in arguments]
@@ -102,6 +120,12 @@ class Job:
     def newPath(self, name: str) -> Path:
         """A place for a temporary file. Commands name a subject after its file, so `name` is kept."""
         return Path(tempfile.mkdtemp(dir=self.folder)) / name
+
+    def imagePath(self, name: str, content: Image | Segmentation) -> Path:
+        """A temporary file that holds `content` by the time that the next command runs."""
+        path = self.newPath(name)
+        self._unwritten[path] = content
+        return path
 
     def advance(self) -> bool:
         """Take a step, and return whether the work is done. Raises the work's error, or `Cancelled`."""
@@ -157,5 +181,6 @@ class Job:
 
     def _end(self) -> None:
         _running.discard(self)
+        self._unwritten.clear()
         slicer.mrmlScene.RemoveObserver(self._closing)
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -8,7 +8,6 @@ import numpy as np
 
 from bonerisk.image import Image, Segment, Segmentation
 from bonerisk.io.images import read_layers
-from bonerisk.io.nrrd import write_image
 from BoneRiskLib.facts import trueSpacing
 from BoneRiskLib.job import Job
 from BoneRiskLib.scene import Node, fileName
@@ -44,14 +43,11 @@ class ScanFile:
         elif not self.image.has_spacing:
             self.image = replace(self.image, spacing=(1, 1, 1))
         self.toWorld = self._shown.affine @ np.linalg.inv(self.image.affine)
-        self.path = job.newPath(fileName(volumeNode, ".nrrd"))
-        write_image(self.path, self.image, compress=False)
+        self.path = job.imagePath(fileName(volumeNode, ".nrrd"), self.image)
 
     def mask(self, region: Node, segment: str | int | None = None) -> Path:
         """A region as a file on the scan's grid."""
-        path = self._job.newPath("mask.nrrd")
-        write_image(path, self.image.with_voxels(maskOf(region, self._shown, segment)), compress=False)
-        return path
+        return self._job.imagePath("mask.nrrd", self.image.with_voxels(maskOf(region, self._shown, segment)))
 
     def segments(self, segmentationNode: Node, names: Sequence[str]) -> Path:
         """Several segments as one file on the scan's grid. Where they overlap, the last one counts."""
@@ -59,16 +55,14 @@ class ScanFile:
         parts = tuple(Segment(label, name, (1, 1, 1)) for label, name in enumerate(names, 1))
         for part in parts:
             labels[maskOf(segmentationNode, self._shown, part.name)] = part.label
-        path = self._job.newPath("segments.seg.nrrd")
-        write_image(path, Segmentation(self.image.with_voxels(labels), parts), compress=False)
-        return path
+        return self._job.imagePath("segments.seg.nrrd", Segmentation(self.image.with_voxels(labels), parts))
 
     def points(self, world: np.ndarray) -> np.ndarray:
         """Where LPS points of the scene are in the file."""
         return self.image.points(self._shown.indices(world))
 
-    def addSegmentation(self, path: Path, title: str) -> Node:
-        content = loadSegmentation(path)
+    def addSegmentation(self, source: Path | Segmentation, title: str) -> Node:
+        content = loadSegmentation(source) if isinstance(source, Path) else source
         node = addSegmentation(replace(content, labels=self.placed(content.labels)), self.named(title))
         if self.node.IsA("vtkMRMLVolumeNode"):
             # Segment Editor takes this as the source volume.
@@ -78,8 +72,9 @@ class ScanFile:
     def addVolume(self, path: Path, title: str) -> Node:
         return addVolume(self.placed(loadImage(path)), self.named(title))
 
-    def addMap(self, path: Path, title: str, legend: str, diverging: bool = False) -> Node:
-        return addMap(self.placed(loadImage(path)), self.named(title), legend, diverging)
+    def addMap(self, source: Path | Image, title: str, legend: str, diverging: bool = False) -> Node:
+        image = loadImage(source) if isinstance(source, Path) else source
+        return addMap(self.placed(image), self.named(title), legend, diverging)
 
     def named(self, title: str) -> str:
         return f"{self.node.GetName()} {title}"

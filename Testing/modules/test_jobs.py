@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from scipy import ndimage
 from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.io import write_image
-from BoneRiskLib import worker
+from BoneRiskLib import job, worker
 from BoneRiskLib.child import sessionFolder
 from BoneRiskLib.trabecular import logic
 from BoneRiskLib.volumes import addVolume
@@ -152,3 +153,22 @@ def test_cancelling_a_cohort_ends_its_pool_and_the_run_resumes(host, widget, tmp
     host.click(widget, widget.ui.cancelButton)
     host.wait(lambda: not any(map(is_alive, pool)), 60)
     assert len(host.apply(widget, jobs=1).rows) == 3
+
+
+def test_the_event_loop_turns_while_files_are_written_and_read(host, widget, monkeypatch):
+    turned, timer = threading.Event(), qt.QTimer()
+    timer.connect("timeout()", turned.set)
+    timer.start(5)
+
+    def after_a_turn(work):
+        def held(*arguments):
+            turned.clear()
+            assert turned.wait(20)
+            return work(*arguments)
+
+        return held
+
+    monkeypatch.setattr(job, "write_image", after_a_turn(job.write_image))
+    monkeypatch.setattr(logic, "loadImage", after_a_turn(logic.loadImage))
+    assert host.apply(widget).maps
+    timer.stop()

@@ -15,9 +15,9 @@ from bonerisk.io.settings import ReadSettings
 from bonerisk.io.transforms import read_transform
 from bonerisk.trabecular.clinical.settings import CorrectSettings, Protocol, ReferenceSettings
 from bonerisk.trabecular.settings import TrabecularSettings
-from BoneRiskLib.job import Job, Output, Steps, blocking
+from BoneRiskLib.job import Job, Output, Steps, aside, blocking
 from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
-from BoneRiskLib.scan import ScanFile, loadImage
+from BoneRiskLib.scan import ScanFile, loadImage, loadSegmentation
 from BoneRiskLib.scene import Node, addTransform, isNode
 from BoneRiskLib.segments import addSegmentation, gridOf, maskOf, segmentNames
 from BoneRiskLib.tables import addTable
@@ -76,7 +76,8 @@ class TrabecularSegmentLogic(AnalysisLogic):
         # The bone's segment does not hold the cortex, so that is not measured again.
         where = _regionOptions(scan, region, segment, withCortex=False)
         output = yield from job.run("trabecular", "measure", scan.path, *where, settings=[settings, reading])
-        nodes, maps = _addCompartments(scan, output, region), _addMaps(scan, output)
+        nodes = yield from _addCompartments(scan, output, region)
+        maps = yield from _addMaps(scan, output)
         source = bone.GetNodeReference(bone.GetReferenceImageGeometryReferenceRole())
         return self.result(
             job, output, "segment", bone, tableNode, volumeNode=source, segmentationNode=bone, maps=maps, nodes=nodes
@@ -181,12 +182,12 @@ class TrabecularSegmentLogic(AnalysisLogic):
         scan = ScanFile(job, volumeNode, settings[-1].spacing)
         where = _regionOptions(scan, region, segment)
         output = yield from job.run("trabecular", *command, scan.path, *where, settings=settings)
-        nodes = _addCompartments(scan, output, region)
+        nodes = yield from _addCompartments(scan, output, region)
         if isNode(region):
-            nodes["region"] = _addCopyOfRegion(scan, Path(where[1]))
-        bone = scan.addSegmentation(output.folder / "bone.seg.nrrd", "bone")
+            nodes["region"] = _addCopyOfRegion(scan, (yield from aside(loadImage, Path(where[1]))))
+        bone = scan.addSegmentation((yield from aside(loadSegmentation, output.folder / "bone.seg.nrrd")), "bone")
         _remember(bone, output.folder / "bone.seg.nrrd", nodes.get("compartments") or nodes.get("region"), settings[-1])
-        maps, title = _addMaps(scan, output), str(output.rows[0]["method"])
+        maps, title = (yield from _addMaps(scan, output)), str(output.rows[0]["method"])
         return self.result(job, output, title, volumeNode, tableNode, segmentationNode=bone, maps=maps, nodes=nodes)
 
     def addExample(self, folder: Path) -> dict[str, Any]:
@@ -233,18 +234,17 @@ def _regionAgain(bone: Node, grid: Image, region: Node | str | None, segment: st
     return region
 
 
-def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) -> dict[str, Node]:
+def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) -> Steps[dict[str, Node]]:
     path = output.folder / "compartments.seg.nrrd"
     if isNode(region) or not path.exists():
         return {}
-    node = scan.addSegmentation(path, "compartments")
+    node = scan.addSegmentation((yield from aside(loadSegmentation, path)), "compartments")
     node.GetDisplayNode().SetVisibility2DFill(False)
     return {"compartments": node}
 
 
-def _addCopyOfRegion(scan: ScanFile, path: Path) -> Node:
+def _addCopyOfRegion(scan: ScanFile, mask: Image) -> Node:
     """The region as it was measured, since the user may move the box or edit the segment for the next run."""
-    mask = loadImage(path)
     mask = mask.with_voxels((mask.voxels == 1).view(np.uint8))
     content = Segmentation(scan.placed(mask.crop(bounding_box(mask.voxels))), (Segment(1, "Region", (0.2, 0.6, 1)),))
     node = addSegmentation(content, scan.named("region"))
@@ -252,6 +252,9 @@ def _addCopyOfRegion(scan: ScanFile, path: Path) -> Node:
     return node
 
 
-def _addMaps(scan: ScanFile, output: Output) -> dict[str, Node]:
-    paths = {name: output.folder / f"{name}.nrrd" for name in _MAPS}
-    return {name: scan.addMap(path, name, _MAPS[name]) for name, path in paths.items() if path.exists()}
+def _addMaps(scan: ScanFile, output: Output) -> Steps[dict[str, Node]]:
+    maps = {}
+    for name, legend in _MAPS.items():
+        if (path := output.folder / f"{name}.nrrd").exists():
+            maps[name] = scan.addMap((yield from aside(loadImage, path)), name, legend)
+    return maps

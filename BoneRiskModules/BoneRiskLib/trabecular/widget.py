@@ -13,7 +13,7 @@ from BoneRiskLib.trabecular.logic import COMPARING, CORRECTING, MEASURING, Trabe
 from BoneRiskLib.widget import AnalysisWidget, cohortTask
 
 # Slicer makes a surface on its main thread, so a larger one is left to the Show 3D button of Segment Editor.
-_MOST_VOXELS_IN_3D = 400**3
+_MOST_VOXELS_IN_3D = 256**3
 _MAIN = ("method", "threshold", "density_threshold")
 _REGION = ("region", "segment", "wholeBox")
 _NEEDS_VOLUME = {"volumeNode": "Load a volume, or press Load example."}
