@@ -220,3 +220,11 @@ def test_a_cohort_whose_middle_points_lie_deeper_is_pointed_to_its_own_normals()
     assert "counts of fractures are too high" in spine.measure(deeper).notes[0]
     with pytest.raises(InputError, match="takes 20 controls at a level, and no level has over 5"):
         spine.measure(deeper, controls=deeper[:5])
+
+
+def test_front_and_back_mistaken_throughout_are_named():
+    true = synthetic.spine("true", "L1-L4", {"L2": 0.3})
+    spines = [true, replace(true, subject="mistaken", points=true.points[:, [2, 1, 0, 5, 4, 3]])]
+    for notes in (spine.measure(spines).notes, spine.score(spines).notes[1:]):
+        assert notes[0].startswith("Anterior and posterior look swapped")
+        assert notes[0].endswith("Check mistaken.")

@@ -165,4 +165,6 @@ class Guide(slicer.util.VTKObservationMixin):
         if self._proposedAt:
             headline = headline if (result.values["fractured"] == 1).any() else "Drag the blue points onto the bone."
             lines.append(f"{len(self._proposedAt)} points are proposed by a shape model, which does not see the image.")
+        else:
+            lines += result.notes
         return f"<p><b>{html.escape(headline)}</b></p>" + "".join(f"<p>{html.escape(line)}</p>" for line in lines)

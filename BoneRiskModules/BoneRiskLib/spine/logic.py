@@ -127,7 +127,7 @@ class VertebralShapeLogic(AnalysisLogic):
         tableNode: Node | None = None,
         tables: Sequence[str] = (),
     ) -> Result:
-        markupsNode = source if isNode(source, points.POINT_LIST) else None
+        markupsNode: Node | None = source if isNode(source, points.POINT_LIST) else None
         prefix = f"{markupsNode.GetName()} {title}" if markupsNode else title
         paths = {name: output.folder / f"{name}.csv" for name in tables}
         nodes = {name: addTable(readRows(path), f"{prefix} {name}") for name, path in paths.items() if path.exists()}

@@ -69,7 +69,8 @@ def inPatient(landmarks: Landmarks, markupsNode: Node, spacing: Sequence[float] 
     if not (spacing := spacing or trueSpacing(volume)):
         return landmarks
     shown = imageOf(volume)
-    true = replace(shown, spacing=(*spacing, spacing[-1], spacing[-1])[:3])
+    x, y, z = (*spacing, spacing[-1], spacing[-1])[:3]
+    true = replace(shown, spacing=(x, y, z))
     points = true.points(shown.indices(landmarks.points.reshape(-1, 3)))
     return replace(landmarks, points=points.reshape(landmarks.points.shape), unit="mm")
 

@@ -121,6 +121,13 @@ def disc_heights(points: np.ndarray) -> np.ndarray:
     return _cross(along[..., None], gaps) / abs(along[..., None]) ** 2
 
 
+def wedge_angles(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Degrees between the endplates of each body, and of the disc below it. Positive if lower in front."""
+    upper, lower = endplates(points)
+    below = np.pad(upper[:, 1:], [(0, 0), (0, 1)], constant_values=np.nan)
+    return np.angle(lower * upper.conj(), deg=True), np.angle(below * lower.conj(), deg=True)
+
+
 def median(values: np.ndarray) -> np.ndarray:
     """Along the last axis, of what is not NaN. Unlike numpy's, it is quick and quiet when all is NaN."""
     ordered, count = np.sort(values, axis=-1), np.isfinite(values).sum(axis=-1, keepdims=True)

@@ -12,8 +12,8 @@ from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import LEVELS, Landmarks, level_span, parse_levels
 from bonerisk.spine import builtin, ratios
 from bonerisk.spine.batches import Mapper, batches
-from bonerisk.spine.doubts import placement_doubts, scale_doubts
-from bonerisk.spine.geometry import PLACES, Spines, endplates, heights, level_indices, upright
+from bonerisk.spine.doubts import facing_doubts, placement_doubts, scale_doubts
+from bonerisk.spine.geometry import PLACES, Spines, endplates, heights, level_indices, upright, wedge_angles
 from bonerisk.spine.ratios import Normals
 from bonerisk.spine.settings import MorphometrySettings
 from bonerisk.spine.visits import UNORDERED, baselines, changes
@@ -149,7 +149,8 @@ def measure(
         values = {name: np.where(kept, of, "" if of.dtype.kind == "U" else np.nan) for name, of in values.items()}
     if odd := set(_sexes(annotations)) - set(ratios.SEXES):
         notes.append(f"A sex of {min(odd)[:20]!r} is neither F nor M, so those spines have the normals of both sexes.")
-    return Morphometry(spines, values, normals, [*notes, *scale_doubts(spines), *placement_doubts(values)], settings)
+    notes += [*facing_doubts(spines), *scale_doubts(spines), *placement_doubts(values)]
+    return Morphometry(spines, values, normals, notes, settings)
 
 
 def identity(item: Landmarks) -> dict[str, Any]:
@@ -186,7 +187,7 @@ def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:
     grade = np.where(np.isnan(verdict), ratios.genant_grade(graded_loss), verdict * np.maximum(plain, 1))
     by_name = zip(ratios.DEFORMITIES, np.moveaxis(ratios.height_ratios(walls), -1, 0), strict=True)
     crush, mccloskey = walls[..., 2:] / ratios.adjacent(walls[..., 2]), ratios.mccloskey_type(z)
-    upper, lower = endplates(points)
+    body_angle, disc_angle = wedge_angles(points)
     return {
         "fractured": verdict,
         "grade": grade,
@@ -205,8 +206,8 @@ def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:
         "eastell_grade": ratios.eastell_grade(z),
         "mccloskey": np.minimum(mccloskey, 1),
         "mccloskey_type": np.array(["", *ratios.MCCLOSKEY_TYPES])[np.nan_to_num(mccloskey).astype(int)],
-        "body_angle_deg": np.angle(lower * upper.conj(), deg=True),
-        "disc_angle_deg": ratios.adjacent(np.angle(upper, deg=True))[..., 1] - np.angle(lower, deg=True),
+        "body_angle_deg": body_angle,
+        "disc_angle_deg": disc_angle,
     }
 
 

@@ -18,6 +18,7 @@ from bonerisk.progress import Progress, portion, silent
 from bonerisk.spine import builtin
 from bonerisk.spine.batches import Mapper, batches
 from bonerisk.spine.comparison import Comparison, compare, leave_out_obstacle
+from bonerisk.spine.doubts import facing_doubts
 from bonerisk.spine.geometry import Spines, level_indices, upright
 from bonerisk.spine.leaveout import FEWEST_PEOPLE
 from bonerisk.spine.population import Population
@@ -74,7 +75,7 @@ def train(
         raise InputError(f"Training takes each person's first visit. {UNORDERED}")
     spines = upright([item for item, is_first in zip(annotations, first, strict=True) if is_first])
     levels = _training_levels(spines, settings)
-    shapes, notes = Shapes.of(spines, levels), []
+    shapes, notes = Shapes.of(spines, levels), facing_doubts(spines)
     _check_learnable(shapes, classes, settings)
     if later := first.count(False):
         notes.append(f"{later:,} later visits were left out, since they may already show the outcome.")
@@ -120,12 +121,13 @@ def score(
     if settings.impute:
         annotations = [_imputed(item, population.levels) for item in annotations]
 
-    shapes = Shapes.of(Spines.joined([*mapper(upright, batches(annotations))]), population.levels)
+    spines = Spines.joined([*mapper(upright, batches(annotations))])
+    shapes = Shapes.of(spines, population.levels)
     scoring = learning.score(model, as_real(shapes.preshapes), shapes.scans, classes, settings)
     rows = shapes.described(scoring.rows, population)
     for row, scan in zip(rows, shapes.scans, strict=True) if settings.impute else ():
         row["imputed_points"] = int(scan.fields["imputed_points"])
-    return ShapeScoring(replace(scoring, rows=rows), shapes, [*notes, *shapes.notes])
+    return ShapeScoring(replace(scoring, rows=rows), shapes, [*notes, *facing_doubts(spines), *shapes.notes])
 
 
 def reader_figures(result: ShapeTraining, classes: Sequence[str]) -> list[dict[str, Any]]:

@@ -43,7 +43,7 @@ class Shapes:
             if (problems := [spines.problem(spine, level) for level in levels])
         ]
         if not whole.any():
-            raise InputError(f"No spine has all the points of {level_span(levels)}.\n{failure_list(failures)}")
+            raise InputError(f"No spine has {level_span(levels)} whole and sound.\n{failure_list(failures)}")
         verdicts = builtin.detector().verdict(spines.points[whole])[:, level_indices(levels)]
         return cls(
             [*map(scan_of, compress(spines.annotations, whole))],
