@@ -25,7 +25,7 @@ from bonerisk.texture.synthetic import fractional_brownian
 from bonerisk.texture.variogram import variogram_slope
 from bonerisk.threads import thread_map
 
-# No fold of this seed was used while the ensemble was designed.
+# Not one of the seeds on whose folds the designs were compared.
 SEED = 2027
 PIPELINES: dict[str, dict[str, Any]] = {
     "ensemble": {},

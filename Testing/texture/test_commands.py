@@ -86,6 +86,14 @@ def test_a_model_moves_to_a_coarser_noisier_detector_with_its_own_grey_window(te
     assert rows[1]["score"] == pytest.approx(rows[0]["score"], abs=0.15)
 
 
+def test_a_fine_detectors_model_takes_a_clinical_detectors_image(texture, tmp_path):
+    table, _ = save_cohort(tmp_path, {0: [0] * 3, 1: [1] * 3}, 120, spacing=(0.05, 0.05, 1))
+    trained = texture("train", table, "--repeats", 1)
+    assert [(row["pixels"], row["mm"]) for row in trained.summary["scales"] if "Finest" in row["scale"]] == [(8, 0.8)]
+    scored = texture("score", tmp_path / "p0.nrrd", "--spacing", 0.15, "--model", trained.folder / "model.bonerisk")
+    assert np.isfinite(scored.rows[0]["score"])
+
+
 def test_a_model_never_meets_a_pixel_size_that_it_cannot_compare(texture, example, tmp_path):
     with pytest.raises(InputError, match="pixel size is not known"):
         texture("score", save_dicom(tmp_path / "unknown.dcm", picture()), "--model", example / "model.bonerisk")

@@ -78,9 +78,7 @@ def train_model(
     if settings.pair_presets and len(cohort.classes) != 3:
         raise InputError("--pair-presets is for three classes. For two, choose their --preset.")
     with Run("texture train", cohort.sources, [settings, reading], study, progress) as run:
-        features = _part(ModelSettings, settings)
-        if not settings.in_pixels:
-            features = settle_scale(features, cohort.scans, reading, portion(progress, 0, 0.03))
+        features = _settled(settings, cohort.scans, reading, portion(progress, 0, 0.03))
         scales = model_scales(settings.pipeline, features)
         recipe = Recipe(settings.pipelines, features, _part(RegionSettings, settings), reading)
         share = 0.9 if settings.pipelines == ("ensemble",) else 0.2
@@ -209,6 +207,18 @@ class _Described:
             {"subject": scan.subject, **scan.fields, **dict(zip(names, values, strict=True))}
             for scan, values in zip(self.scans, self.features.tolist(), strict=True)
         ]
+
+
+def _settled(
+    settings: TextureTrainSettings, scans: Sequence[Scan], reading: ReadSettings, progress: Progress
+) -> ModelSettings:
+    """What the model will keep, with the analysis pixel filled in."""
+    features = _part(ModelSettings, settings)
+    if settings.in_pixels:
+        return features
+    features = settle_scale(features, scans, reading, progress)
+    is_free = settings.pipelines == ("ensemble",) and not settings.pixel_size
+    return features.no_finer_than_needed() if is_free else features
 
 
 def _region_scan(scan: Scan, row: Row) -> Scan:

@@ -1,7 +1,7 @@
 """The settings of `texture measure`, `train` and `score`, and Cui et al.'s presets."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from typing import Literal, Self
 
 from bonerisk.errors import InputError
 from bonerisk.learning.settings import ScoreSettings, TrainSettings
@@ -141,6 +141,12 @@ class ModelSettings(FeatureSettings):
             least = _FEWEST_WAVELENGTH_PIXELS * self.pixel_size
             raise InputError(f"With pixels of {self.pixel_size:g} mm, --wavelength must be at least {least:g}.")
         return max(pixels, _FEWEST_WAVELENGTH_PIXELS)
+
+    def no_finer_than_needed(self) -> Self:
+        """With the analysis pixel that the ensemble can use. A finer one would only shut coarser detectors out."""
+        if not self.pixel_size:
+            return self
+        return replace(self, pixel_size=max(self.pixel_size, (self.wavelength or _WAVELENGTH_MM) / _WAVELENGTH_PIXELS))
 
 
 @dataclass(frozen=True, kw_only=True)
