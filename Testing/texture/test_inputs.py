@@ -205,6 +205,8 @@ def test_landmarks_give_a_row_per_vertebra(texture, bone_file, tmp_path, in_box)
         assert rows["L3"]["error"] == "L3 lacks one of its four corner landmarks."
         assert (results.folder / "L4_fractal.nrrd").exists()
     assert len(texture("measure", bone_file, "--region", tmp_path / "study.csv", "--levels", "L4").rows) == 1
+    with pytest.raises(InputError, match="Give their file with --region"):
+        texture("measure", bone_file, "--levels", "L4")
     with pytest.raises(InputError, match="no sets of landmarks for other"):
         texture("measure", bone_file.rename(tmp_path / "other.nrrd"), "--region", tmp_path / "study.csv")
 

@@ -45,7 +45,7 @@ def measure_images(
     progress: Progress = silent,
 ) -> Results:
     settings, reading = settings or TextureSettings(), reading or ReadSettings()
-    cohort = _gather(inputs, table, region)
+    cohort = _with_region(gather_cohort(inputs, table), region, settings.levels)
     with Run("texture measure", cohort.sources, [settings, reading], study, progress) as run:
         if len(cohort.scans) > 1 and not settings.in_pixels:
             settings = settle_scale(settings, cohort.scans, reading, portion(progress, 0, 0.05))
@@ -71,9 +71,8 @@ def train_model(
     from bonerisk.texture.pipelines import make_scorer
 
     settings, reading = settings or TextureTrainSettings(), reading or ReadSettings()
-    cohort = _with_region(
-        read_cohort(table, labelled=True, classes=settings.classes, covariates=settings.covariates), region
-    )
+    cohort = read_cohort(table, labelled=True, classes=settings.classes, covariates=settings.covariates)
+    cohort = _with_region(cohort, region, settings.levels)
     check_trainable(cohort.scans, cohort.classes, settings)
     if settings.pair_presets and len(cohort.classes) != 3:
         raise InputError("--pair-presets is for three classes. For two, choose their --preset.")
@@ -143,7 +142,8 @@ def score_images(
     settings, reading = settings or TextureScoreSettings(), reading or ReadSettings()
     model = load_model(model_file, "texture")
     covariates = [covariate.name for covariate in model.covariates if covariate.name not in settings.given]
-    cohort = _gather(inputs, table, region, classes=settings.classes, covariates=covariates)
+    cohort = gather_cohort(inputs, table, classes=settings.classes, covariates=covariates)
+    cohort = _with_region(cohort, region, settings.levels)
     covariate_values(model, cohort.scans, settings)
     recipe = Recipe.of_model(model.extras, _part(RegionSettings, settings), reading)
     with Run("texture score", [*cohort.sources, model_file], [settings, reading], study, progress) as run:
@@ -225,13 +225,11 @@ def _region_scan(scan: Scan, row: Row) -> Scan:
     return replace(scan, fields={**scan.fields, "level": row["level"]}) if "level" in row else scan
 
 
-def _gather(inputs: Sequence[Path] | None, table: Path | None, region: Path | str | None, **columns: Any) -> Cohort:
-    return _with_region(gather_cohort(inputs, table, **columns), region)
-
-
-def _with_region(cohort: Cohort, region: Path | str | None) -> Cohort:
+def _with_region(cohort: Cohort, region: Path | str | None, levels: str | None) -> Cohort:
     """Give --region to the scans that name none of their own."""
     if region is None or str(region).lower() == "all":
+        if levels and not any("region" in scan.files for scan in cohort.scans):
+            raise InputError("--levels chooses among vertebral landmarks. Give their file with --region.")
         return cohort
     if not Path(region).exists():
         raise InputError(f"There is no region file {region}.")
