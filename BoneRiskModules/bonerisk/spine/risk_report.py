@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from bonerisk.io.records import plain
 from bonerisk.learning.model import Model
+from bonerisk.learning.sections import interval
 from bonerisk.report.blocks import Block, Column, Gallery, Picture, Section, Table, Text
 from bonerisk.report.charts import COLORS, chart
 from bonerisk.spine.comparison import Comparison
@@ -57,19 +57,16 @@ def reader_section(rows: Sequence[dict[str, Any]]) -> Section:
 
 
 def _shown(row: dict[str, Any]) -> dict[str, Any]:
-    def interval(name: str) -> str:
-        ends = f" ({row[name + '_low']:.2f} to {row[name + '_high']:.2f})"
-        return f"{row[name]:.2f}" + ends * bool(np.isfinite(row[f"{name}_low"]))
-
+    row = plain(row)
     spread = "" if row["auc_sd"] is None else f" ± {row['auc_sd']:.3f}"
     optional = {"p_against_gpa": "p against GPA", "p_against_first_reader": "p against first reader"}
     return {
         **({"Reader": row["reader"]} if "reader" in row else {}),
         "Alignment": row["alignment"],
         "AUC by iteration": f"{row['auc_mean']:.3f}{spread}",
-        "AUC (95%)": interval("auc"),
-        "p": row["auc_p"],
-        "Odds ratio (95%)": interval("odds_ratio"),
+        "AUC (95%)": interval(row, "auc"),
+        "p": "< 0.001" if row["auc_p"] is not None and row["auc_p"] < 0.001 else row["auc_p"],
+        "Odds ratio (95%)": interval(row, "odds_ratio"),
         "Usual components": row["components"],
         "Usual ridge": row["ridge"],
         **{label: row[name] for name, label in optional.items() if name in row},
