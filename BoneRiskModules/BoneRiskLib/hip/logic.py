@@ -121,7 +121,7 @@ class SimilarityRiskLogic(AnalysisLogic):
     ) -> Steps[Result]:
         """Register a femur to a reference scan's. The row's `passed` says whether to trust the transform."""
         settings, reading, engine = records(keywords, *ALIGNING, EngineSettings)
-        fixed = ScanFile(job, reference, reading.spacing)
+        fixed = ScanFile(job, reference, settings.reference_spacing)
         pair = [
             "--reference",
             fixed.path,

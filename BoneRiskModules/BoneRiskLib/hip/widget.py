@@ -28,7 +28,6 @@ class SimilarityRiskWidget(AnalysisWidget):
             required=_NEEDS_SCAN,
             records=MEASURING,
             main=_MAIN,
-            hidden=["series"],
             appends=True,
         ),
         Task(
@@ -38,7 +37,7 @@ class SimilarityRiskWidget(AnalysisWidget):
             required=_NEEDS_SCAN | _NEEDS_MODEL,
             records=[*SCORING, EngineSettings],
             main=[*_MAIN, "refine"],
-            hidden=["series", "classes", "prevalence"],
+            hidden=["classes", "prevalence"],
             appends=True,
         ),
         Task(
@@ -48,7 +47,7 @@ class SimilarityRiskWidget(AnalysisWidget):
             required=_NEEDS_SCAN | {"reference": "Choose the CT to align it to."},
             records=[*ALIGNING, EngineSettings],
             main=["side", "reference_side", "refine", "engine"],
-            hidden=["series"],
+            hidden=["reference_series"],
         ),
         cohortTask("Measure a cohort", "measureCohort", records=MEASURING, main=_MAIN),
         cohortTask(
@@ -95,6 +94,6 @@ def _faceProjection(volumeNode: Node | None) -> None:
 
 def _placeOfInterest(result: Result) -> list[float]:
     """Where in RAS the first femur's neck is, or the peak of the significance map."""
-    landmarks = next(iter(result.summary.get("landmarks_lps_mm", {}).values()), {})
+    landmarks: dict = next(iter(result.summary.get("landmarks_lps_mm", {}).values()), {})
     point = landmarks.get("neck") or result.summary.get("significance", {}).get("peak_mm")
     return flipped(point).tolist() if point else []

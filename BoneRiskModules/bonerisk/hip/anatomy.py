@@ -70,6 +70,11 @@ class Anatomy:
         crossing = offset * (-self.neck_axis @ self.up) / (self.neck_axis @ self.lateral)
         return float(np.clip(crossing / self.radius + _BASE_RADII, 2.2, 3.6) * self.radius)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the femur is there down to its base, near enough."""
+        return self.length > self.base - 0.3 * self.radius
+
     def depth(self, points: np.ndarray) -> np.ndarray:
         """How far points lie below the head's centre, along the shaft."""
         return (self.head - points) @ self.up

@@ -1,6 +1,7 @@
 """`hip measure` and `hip align`, on files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def align_images(
         fixed, grid = _reference(reference, reference_mask, settings, reading)
         try:
             progress(0.4, "Finding the scan's femur")
-            moving = only(_femur(image, mask, settings.side, reading.segment, reading), "--side")
+            moving = only(_femur(image, mask, settings.side, reading), "--side")
         except FemurError as error:
             row = {"subject": scan.subject, "side": settings.side, "passed": False, "error": str(error)}
             return run.finish("Hip alignment", [row], [], columns=ALIGN_COLUMNS, failures=[(scan.subject, str(error))])
@@ -104,17 +105,24 @@ def _reference(path: File, mask: File | None, settings: AlignSettings, reading: 
 
         reference = open_model(Path(path)).extras["library"].reference
         return reference.femur, reference.grid
+    own = replace(
+        reading,
+        spacing=settings.reference_spacing,
+        series=settings.reference_series,
+        segment=settings.reference_segment,
+    )
     try:
-        femurs = _femur(path, mask, settings.reference_side, settings.reference_segment, reading)
+        femurs = _femur(path, mask, settings.reference_side, own)
     except FemurError as error:
         raise InputError(f"In the reference: {str(error).replace('--side', '--reference-side')}") from None
     femur = only(femurs, "--reference-side")
     return femur, femur.image
 
 
-def _femur(image: File, mask: File | None, side: str | None, segment: str | None, reading: ReadSettings) -> list[Femur]:
+def _femur(image: File, mask: File | None, side: str | None, reading: ReadSettings) -> list[Femur]:
     scan = read_image(image, reading)
-    return find_femurs(scan, side, read_femur_mask(mask, scan, segment) if mask else None)
+    femurs = find_femurs(scan, side, read_femur_mask(mask, scan, reading.segment) if mask else None)
+    return [replace(femur, remarks=(*scan.notes, *femur.remarks)) for femur in femurs]
 
 
 def _finish_alignment(

@@ -20,7 +20,7 @@ from bonerisk.study.outcome import Content
 from bonerisk.study.run import Results, Run
 from bonerisk.study.settings import StudySettings
 
-_QUICK = {"library_voxel": 2, "repeats": 1, "map_permutations": 200}
+_QUICK = {"library_voxel": 2, "repeats": 3, "map_permutations": 200}
 
 
 def write_example(
@@ -51,7 +51,8 @@ def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
     """Build and validate a library of a few synthetic hips."""
     folder = Path(study.out or "hip")
     into = replace(study, out=str(folder / "example"))
-    example = write_example(ExampleSettings(model=False), into, portion(progress, 0, 0.15))
+    # So few people show only a deep lesion.
+    example = write_example(ExampleSettings(lesion=0.9, model=False), into, portion(progress, 0, 0.15))
     settings = HipTrainSettings.from_keywords(**_QUICK, **synthetic.CALIBRATION)
     alone = replace(study, out=str(folder), jobs=1)
     return train_model(example.folder / "cohort.csv", None, settings, None, alone, portion(progress, 0.15, 1))
@@ -59,7 +60,8 @@ def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
 
 def _write_cohort(folder: Path, settings: ExampleSettings, progress: Progress) -> Mapping[str, Path]:
     """Write the table and its scans, and return their paths by name."""
-    rows, count = [], settings.cases + settings.controls
+    rows: list[dict[str, str]] = []
+    count = settings.cases + settings.controls
     (folder / "scans").mkdir()
     for build, label in synthetic.cohort(settings.cases, settings.controls, settings.lesion, settings.seed):
         progress(len(rows) / count, "Drawing synthetic hips")

@@ -107,15 +107,14 @@ def _measure_femur(scan: Image, femur: Femur, scale: DensityScale | None, settin
     projection = project(density, inside, anatomy, femur.side)
 
     notes = [*femur.notes, *(scale.notes if scale else [_UNCONFIRMED] * (stored.unit == "grey"))]
-    is_whole = anatomy.length > anatomy.base - 0.3 * anatomy.radius
-    if not is_whole:
+    if not anatomy.is_whole:
         notes.append(f"The {femur.side} femur ends within the lesser trochanter, so it has no total-hip values.")
     elif anatomy.length < 3.5 * anatomy.radius:
         notes.append(f"Little of the {femur.side} shaft is there, so its neck-shaft angle may be 10° off.")
     row: dict[str, Any] = {"side": femur.side}
     for part, labels in PARTS.items():
         figures = _part_figures(stored, density if scale else None, regions, projection, labels)
-        is_known = is_whole or INTERTROCHANTER not in labels
+        is_known = anatomy.is_whole or INTERTROCHANTER not in labels
         row |= {f"{part}_{name}": value if is_known else np.nan for name, value in figures.items()}
     row |= _t_scores(row, settings, notes) | _dimensions(scan, femur)
     row |= {"unit": scale.unit if scale else stored.unit, "calibration": scale.method if scale else "none"}
@@ -126,7 +125,7 @@ def _part_figures(
     stored: Image, density: Image | None, regions: np.ndarray, projection: Projection, labels: tuple[int, ...]
 ) -> dict[str, float]:
     inside = np.isin(regions, labels)
-    count, flat = max(1, np.count_nonzero(inside)), np.isin(projection.regions, labels)
+    count, flat = max(1, int(inside.sum())), np.isin(projection.regions, labels)
     volume = count * stored.voxel_volume / 1000
     in_hu = not stored.unit.startswith("mg")
     figures = {"mean_hu": stored.voxels[inside].sum(dtype=float) / count if in_hu else np.nan}

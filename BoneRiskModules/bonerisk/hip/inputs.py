@@ -36,6 +36,7 @@ def measure_scan(scan: Scan, settings: HipSettings, reading: ReadSettings) -> tu
     """Read and measure one row. Its own side and calibration line, if it has them, replace the settings'."""
     own: dict[str, Any] = {name: scan.fields[name] for name in OWN_SETTINGS if scan.fields.get(name)}
     settings = replace(settings, **own)
+    reading = reading.for_scan(scan)
     image, files = read_image(scan.files["image"], reading), scan.files
     hips = measure(
         image,

@@ -89,6 +89,7 @@ def score_images(
             summary=done[0].details if alone else None,
             columns=[*INDEX_COLUMNS, *MEASURE_COLUMNS[:3], *plainly(*MEASURE_COLUMNS[3:], *ALIGN_COLUMNS)],
             failures=failures_of(finished),
+            scans=table.scans,
         )
 
 

@@ -103,7 +103,7 @@ def _markers(
 
 def _is_solid(pieces: np.ndarray, boxes: list[tuple[slice, ...]], piece: int, head: Head) -> bool:
     """Whether a piece is more than a calcified vessel or a sliver of the pelvis."""
-    return np.count_nonzero(pieces[boxes[piece - 1]] == piece) * STEP_MM**3 > 0.5 * head.radius**3
+    return int(np.count_nonzero(pieces[boxes[piece - 1]] == piece)) * STEP_MM**3 > 0.5 * head.radius**3
 
 
 def _grow(image: Image, markers: np.ndarray, neck: np.ndarray, head: Head, levels: Levels) -> Image:

@@ -91,6 +91,10 @@ class RegistrationSettings(SeededSettings):
 @dataclass(frozen=True, kw_only=True)
 class AlignSettings(RegistrationSettings, SideSettings):
     reference_side: Side | None = setting(None, "Reference side", "Which femur of the reference scan.")
+    reference_spacing: tuple[float, ...] | None = setting(
+        None, "Reference voxel size", "As --spacing, for the reference scan.", low=1e-5, high=100
+    )
+    reference_series: str | None = setting(None, "Reference series", "As --series, for the reference scan.")
     reference_segment: str | None = setting(
         None, "Reference segment", "The segment's name or label value, where the reference's mask holds several."
     )
@@ -110,7 +114,7 @@ class HipTrainSettings(TrainSettings, HipSettings):
         "equal", "Library weights", "Weight or select library scans by how well they predict the others."
     )
     reference: str | None = setting(
-        None, "Reference", "The subject that all are registered to. By default, the first usable one in the table."
+        None, "Reference", "The subject that all are registered to. By default, the first of a usual size."
     )
     library_voxel: float = setting(
         1.0, "Library voxel size", "In mm. The library grows with its cube.", low=0.75, high=5

@@ -89,7 +89,7 @@ def _against(scan: np.ndarray, scan_bins: np.ndarray, library: np.ndarray, bins:
                 differences += difference
                 ratios += difference / max(a + b, np.float32(2 * SCV_FLOOR))
                 floors += valid * np.float32(a + b < np.float32(2 * SCV_FLOOR))
-            sad, scv, floored = sad + differences, scv + ratios, floored + floors
+            sad, scv, floored = sad + float(differences), scv + float(ratios), floored + float(floors)
 
         for n in range(count):
             cells[n] = rows[n] + columns[n]

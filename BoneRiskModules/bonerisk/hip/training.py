@@ -19,12 +19,11 @@ from bonerisk.hip.findings import PATIENT_DATA, apparent_section, map_files, map
 from bonerisk.hip.inputs import FILES, OWN_SETTINGS, File, measure_scan, only
 from bonerisk.hip.library import UNIT_NAMES, Library, Reference
 from bonerisk.hip.maps import group_maps
-from bonerisk.hip.registration import lower_end
 from bonerisk.hip.scorers import SimilarityScorer, feature_rows, traits_of
 from bonerisk.hip.settings import HipSettings, HipTrainSettings, RegistrationSettings
 from bonerisk.hip.similarity import MEASURES, compare
 from bonerisk.io import read_cohort
-from bonerisk.io.settings import ReadSettings
+from bonerisk.io.settings import PER_SCAN, ReadSettings
 from bonerisk.io.transforms import transform_text
 from bonerisk.learning.finishing import finish_training
 from bonerisk.learning.training import Training, check_trainable, train
@@ -39,8 +38,10 @@ from bonerisk.study.settings import StudySettings
 
 _METHOD_NAMES = {"sad": "SAD", "scv": "SCV", "mi": "MI", "lda": "LDA", "tree": "tree"}
 _MOST_REFERENCE_TRIES = 10
+# From a head of this size, nearly every adult's femur is within the scales that a registration allows.
+_USUAL_RADIUS_MM = (21.5, 26.5)
 # The cells of a row that name or change its registration.
-_BEARING = (*IDENTIFYING_COLUMNS, *OWN_SETTINGS)
+_BEARING = (*IDENTIFYING_COLUMNS, *OWN_SETTINGS, *PER_SCAN)
 
 
 def train_model(
@@ -121,27 +122,33 @@ def _finish(
         files=files,
         columns=[*INDEX_COLUMNS, *plainly(*MEASURE_COLUMNS[:3], *QUALITY_COLUMNS)],
         failures=failures_of(finished),
+        scans=[item.scan for item in finished],
     )
 
 
 def _choose_reference(
     scans: Sequence[Scan], settings: HipTrainSettings, measuring: HipSettings, reading: ReadSettings
 ) -> tuple[Scan, Reference]:
-    """The first whole femur in the table, so that adding rows never changes it. Labels play no part."""
+    """The first whole femur of a usual size in the table, so that adding rows changes nothing. Labels play no part."""
     candidates = [scan for scan in scans if settings.reference in (None, scan.subject)]
     if not candidates:
         raise InputError(f"The cohort has no subject {settings.reference} to be the reference.")
-    failures = []
+    whole, failures = [], []
     for scan in candidates[:_MOST_REFERENCE_TRIES]:
         try:
             femur = only(measure_scan(scan, measuring, reading)[1]).femur
         except InputError as error:
             failures.append((scan.title, str(error)))
             continue
-        if lower_end(femur) > femur.anatomy.base - 0.3 * femur.anatomy.radius:
+        if not femur.anatomy.is_whole:
+            failures.append((scan.title, "Its femur ends within the lesser trochanter."))
+        elif _USUAL_RADIUS_MM[0] < femur.anatomy.radius < _USUAL_RADIUS_MM[1]:
             return scan, Reference.of(femur, settings.library_voxel)
-        failures.append((scan.title, "Its femur ends within the lesser trochanter."))
-    raise InputError("No scan could serve as the reference. Name one with --reference.\n" + failure_list(failures))
+        else:
+            whole.append((scan, femur))
+    if not whole:
+        raise InputError("No scan could serve as the reference. Name one with --reference.\n" + failure_list(failures))
+    return whole[0][0], Reference.of(whole[0][1], settings.library_voxel)
 
 
 def _register(
@@ -179,7 +186,7 @@ def _library(reference: Reference, chosen: Scan, done: Sequence[Finished]) -> Li
     if len(voltages) > 1:
         listed = " and ".join(f"{kvp:g}" for kvp in sorted(voltages))
         raise InputError(f"The scans were taken at {listed} kVp, so their HU cannot be compared. Calibrate them.")
-    shape = (len(done), np.count_nonzero(reference.region))
+    shape = (len(done), int(reference.region.sum()))
     # The values, their bins, and the model file's copy.
     require_memory(7 * shape[0] * shape[1], "The library", "Raise --library-voxel")
     values = np.empty(shape, np.int16)
@@ -191,10 +198,6 @@ def _library(reference: Reference, chosen: Scan, done: Sequence[Finished]) -> Li
 
 
 def _features(library: Library, done: Sequence[Finished], measures: np.ndarray) -> np.ndarray:
-    same_person = library.person[:, None] == library.person
-    if twins := np.argwhere((measures[:, 0] == 0) & ~same_person).tolist():
-        first, second = (done[index].scan.title for index in twins[0])
-        raise InputError(f"{first} and {second} are the same scan, so each would be scored against itself. Remove one.")
     traits = [traits_of(item.rows[0], library.unit) for item in done]
     excluded = np.array([library.excluded(person) for person in library.person])
     return feature_rows(traits, measures, excluded, np.arange(len(done)))
