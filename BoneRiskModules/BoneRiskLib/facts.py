@@ -60,7 +60,7 @@ def _stored(volumeNode: Node) -> dict[str, Any]:
     if not volumeNode.GetAttribute(ATTRIBUTE) and volumeNode.GetImageData():
         listed = databaseFiles(volumeNode)
         if files := listed or storedFiles(volumeNode):
-            facts = _factsOfFiles(files, volumeNode.GetImageData().GetDimensions(), isCorrected=bool(listed))
+            facts = _factsOfFiles(volumeNode, files, isCorrected=bool(listed))
             # Kept, since saving the scene hides where the volume came from.
             volumeNode.SetAttribute(ATTRIBUTE, json.dumps(facts, default=float))
     return json.loads(volumeNode.GetAttribute(ATTRIBUTE) or "{}")
@@ -75,8 +75,8 @@ def _factsOfImage(image: Image) -> dict[str, Any]:
     }
 
 
-def _factsOfFiles(files: Sequence[Path], shape: Sequence[int], isCorrected: bool) -> dict[str, Any]:
-    path = files[0]
+def _factsOfFiles(volumeNode: Node, files: Sequence[Path], isCorrected: bool) -> dict[str, Any]:
+    path, shape = files[0], volumeNode.GetImageData().GetDimensions()
     if path.suffix.lower() in _PICTURES:
         return {"placeholder": loadersSpacing(path)}
     try:
@@ -84,7 +84,8 @@ def _factsOfFiles(files: Sequence[Path], shape: Sequence[int], isCorrected: bool
         facts = _factsOfImage(header := read_header(path)) if kind in ("NRRD", "DICOM") else {}
     except BoneRiskError:
         return {}
-    if kind == "DICOM" and shape[2] == 1:
+    isRescaled = kind == "NRRD" and not np.allclose(header.spacing, volumeNode.GetSpacing())
+    if isRescaled or (kind == "DICOM" and shape[2] == 1):
         facts |= {"placeholder": loadersSpacing(path), "spacing": header.spacing if header.has_spacing else None}
     elif kind == "DICOM" and (fault := seriesFault(files, isCorrected)):
         facts |= {"fault": fault, "faulty_shape": shape}

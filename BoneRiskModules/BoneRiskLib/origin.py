@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import slicer
 
 from bonerisk.errors import InputError
 from bonerisk.grid import shear_angle
+from bonerisk.io.images import LEAST_SHEAR_DEGREES
+from bonerisk.io.settings import ReadSettings
 from BoneRiskLib.scene import Node, sourceFile
-
-_LEAST_TILT_DEGREES = 0.1
 
 
 def databaseFiles(volumeNode: Node) -> list[Path]:
@@ -36,30 +35,24 @@ def storedFiles(volumeNode: Node) -> list[Path]:
 
 def seriesFault(files: Sequence[Path], isCorrected: bool) -> str | None:
     """Why a DICOM series cannot be measured as Slicer stacks it. Only the DICOM module corrects its geometry."""
-    from bonerisk.io.dicom import volume
-    from bonerisk.io.dicom.series import choose_series
+    from bonerisk.io.dicom.volume import read_layout
 
     try:
-        frames, positions = volume._in_order(choose_series(files, None))
-        header = volume._place(np.broadcast_to(0, (len(frames), *frames[0].shape)), frames, positions)
-        depths = volume._uneven_depths(frames, positions) if positions is not None and len(frames) > 1 else None
-        if depths is not None:
-            volume._check_gaps(frames, np.diff(depths), False)
-        isEven = depths is None
+        layout = read_layout(files, ReadSettings())
     except InputError as error:
         return str(error).replace("or let --fill-gaps", "or put its folder in a cohort table and let --fill-gaps")
-    ordered = list(dict.fromkeys(frame.path for frame in frames))
+    ordered = list(dict.fromkeys(frame.path for frame in layout.frames))
     faults = {
         "out of order": list(files) not in (ordered, ordered[::-1]),
-        "unevenly spaced": not isEven,
-        "tilted": shear_angle(header) > _LEAST_TILT_DEGREES,
+        "unevenly spaced": layout.uneven_depths is not None,
+        "tilted": shear_angle(layout.blank) > LEAST_SHEAR_DEGREES,
     }
     fault = next((words for words, holds in faults.items() if holds and not isCorrected), None)
     return fault and f"Its slices are {fault}, which Add Data ignores. Load it through the DICOM module."
 
 
 def loadersSpacing(path: Path) -> tuple[float, ...]:
-    """ITK gives a picture its size in print, and a radiograph the detector's."""
+    """ITK gives a picture its size in print and a radiograph the detector's, and takes an NRRD's µm for mm."""
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()

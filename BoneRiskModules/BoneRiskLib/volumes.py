@@ -12,11 +12,10 @@ from vtk.util import numpy_support
 from bonerisk.errors import InputError
 from bonerisk.grid import shear_angle, straighten
 from bonerisk.image import Image
+from bonerisk.io.images import LEAST_SHEAR_DEGREES
 from bonerisk.io.values import distinct_values, without_colour
 from BoneRiskLib.facts import factsOf, keepFacts, requireSoundGeometry
 from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, requireNode
-
-_LEAST_SHEAR_DEGREES = 0.1
 
 
 def imageOf(volumeNode: Node) -> Image:
@@ -30,7 +29,7 @@ def imageOf(volumeNode: Node) -> Image:
     linear = not parent or parent.IsTransformToWorldLinear()
     toWorld = matrixFrom(parent.GetMatrixTransformToWorld) if parent and linear else np.eye(4)
     image = withAffine(Image(voxels, (1, 1, 1), **factsOf(volumeNode)), RAS_LPS @ toWorld @ ijkToRas)
-    if linear and (len(voxels) == 1 or shear_angle(image) < _LEAST_SHEAR_DEGREES):
+    if linear and (len(voxels) == 1 or shear_angle(image) < LEAST_SHEAR_DEGREES):
         return image
     isLabels = volumeNode.IsA("vtkMRMLLabelMapVolumeNode") or bool(distinct_values(voxels, 2))
     if linear:

@@ -211,3 +211,13 @@ def test_a_radiograph_from_the_dicom_module_has_its_size_in_the_patient(host, tm
     tags = {"ImagerPixelSpacing": [0.125] * 2, "EstimatedRadiographicMagnificationFactor": 1.25}
     node = host.load_dicom([save_dicom(tmp_path / "known.dcm", picture(32), **tags)])
     assert trueSpacing(node)[:2] == pytest.approx([0.1, 0.1])
+
+
+def test_a_voxel_size_in_micrometres_is_not_taken_for_millimetres(tmp_path):
+    path = tmp_path / "micro.nrrd"
+    write_image(path, Image(np.zeros((4, 4, 4), np.uint8), (20, 20, 20)), compress=False)
+    path.write_bytes(path.read_bytes().replace(b"kinds:", b'space units: "um" "um" "um"\nkinds:'))
+    node = slicer.util.loadVolume(path)
+    assert (trueSpacing(node) or node.GetSpacing()) == pytest.approx([0.02] * 3)
+    node.SetSpacing(0.03, 0.03, 0.03)
+    assert trueSpacing(node) is None
