@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,3 +114,11 @@ def test_voxels_of_clinical_size_come_with_a_warning():
     bone, _ = long_bone(radius=5, flare=0, length=4.8, voxel_size=0.1)
     notes = measure(coarsened(bone, 0.8), settings=TrabecularSettings(maps=False)).notes
     assert any("Tb.Th is unresolved" in note for note in notes)
+
+
+def test_a_correction_of_the_first_format_still_applies(study, bonerisk, tmp_path):
+    kept = Path(__file__).parent / "models/correction-1.bonerisk"
+    (row,) = bonerisk(
+        "trabecular", "correct", study / "new/simulated.nrrd", "--correction", kept, "--out", tmp_path
+    ).rows
+    assert row["corrected_bv_tv"] == pytest.approx(row["bv_tv"] / 2 - 0.05)

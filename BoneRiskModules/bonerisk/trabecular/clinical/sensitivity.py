@@ -18,7 +18,7 @@ Indices = Callable[[np.ndarray, np.ndarray | None], Mapping[str, float]]
 
 _BLUR_ERROR, _BONE_ERROR = 0.2, 0.1
 # Relative changes are much the same everywhere, so a block of this many voxels a side stands for the region.
-_SIDE = 64
+_SIDE = 56
 
 
 @dataclass(frozen=True)
