@@ -92,17 +92,12 @@ class Choice(Control):
 class SegmentChoice(Choice):
     """The segments of a segmentation node by ID, or the labels of a label map.
 
-    An item that the .ui file gives it, such as Automatic, stays at the top and stands for no choice.
+    Its first item stands for no choice, so that one segment among several is never measured unasked.
     """
-
-    def __init__(self, name: str, widget: Any, label: Any = None) -> None:
-        self._noChoice = {"": widget.itemText(0)} if widget.count else {}
-        widget.clear()
-        super().__init__(name, widget, label)
 
     def offerSegments(self, node: Node | None) -> None:
         parts = partsOf(node)
-        self.offer(self._noChoice | parts if parts else {})
+        self.offer({"": "Automatic"} | parts if parts else {})
 
     def setVisible(self, visible: bool) -> None:
         super().setVisible(visible and self.widget.count > 0)

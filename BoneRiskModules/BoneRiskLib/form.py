@@ -241,6 +241,10 @@ class Form(slicer.util.VTKObservationMixin):
         if self._paused:
             return
         self._store([control])
+        for name, source in self._segmentsOf.items():
+            # Another node's segment may have the same ID.
+            if control is self._inputs[source]:
+                self._inputs[name].setText("")
         for task in self._tasks:
             for setting in task.settings():
                 owner = "reference" if setting.name == "reference_spacing" else next(iter(task.inputs), "")

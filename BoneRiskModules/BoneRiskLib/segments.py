@@ -140,9 +140,7 @@ def _labelMask(node: Node, like: Image, segment: str | int | None) -> np.ndarray
     if segment is None:
         inside = labels != 0
         if inside.any() and np.ptp(labels[inside]):
-            raise InputError(
-                f"{node.GetName()} is no mask: it holds several values. Make a segment of the part to use."
-            )
+            raise InputError(f"{node.GetName()} is no mask: it holds several values. Choose one as the segment.")
     elif str(segment).isdigit():
         inside = labels == int(segment)
     else:

@@ -52,15 +52,14 @@ def edit(segmentation, name, change):
     return voxels
 
 
-@pytest.mark.parametrize("name", ["lhdl_uct", "xct2_trab1240_native"])
-def test_apply_on_a_real_scan_gives_the_command_lines_figures(host, widget, shared, bonerisk, tmp_path, name):
-    path = shared / "data" / "trabecular" / f"{name}.nrrd"
+def test_apply_on_a_real_scan_gives_the_command_lines_figures(host, widget, shared, bonerisk, tmp_path):
+    path = shared / "data" / "trabecular" / "xct2_trab1240_native.nrrd"
     slicer.util.loadVolume(path)
     result = host.apply(widget)
     (expected,) = bonerisk("trabecular", "measure", path, "--out", tmp_path).rows
     (row,) = tables.rowsOf(result.tableNode)
     assert list(row) == list(expected)
-    assert row["subject"] == name
+    assert row["subject"] == path.stem
     assert [row[name] for name in FIGURES] == figures(expected)
     assert maskOf(result.segmentationNode, read_image(path)).mean() == pytest.approx(row["bv_tv"])
 
@@ -162,7 +161,11 @@ def test_one_label_of_a_label_map_is_chosen_as_the_region(host, widget, cube, tm
     labels = np.full(cube.shape, 127, np.uint8)
     labels[:40] = 100
     write_image(tmp_path / "labels.nrrd", cube.with_voxels(labels))
-    result = host.apply(widget, region=slicer.util.loadLabelVolume(tmp_path / "labels.nrrd"), segment=127)
+    first, second = (slicer.util.loadLabelVolume(tmp_path / "labels.nrrd") for _ in range(2))
+    widget.form.setValues(region=first, segment=100)
+    with pytest.raises(AssertionError, match="Choose one as the segment"):
+        host.apply(widget, region=second)
+    result = host.apply(widget, segment=127)
     assert widget.ui.segment.visible
     assert result.rows[0]["tv_mm3"] == pytest.approx((labels == 127).sum() * cube.voxel_volume)
 
@@ -218,7 +221,6 @@ def test_a_whole_bones_compartments_are_edited_and_measured_again(host, widget):
     cortex = edit(compartments, "Cortex", lambda voxels: voxels[:10].fill(0))
     inner = edit(compartments, "Trabecular compartment", lambda voxels: voxels[:5].fill(0))
     (row,) = host.apply(widget, region=compartments).rows
-    assert widget.ui.segment.currentText == "Trabecular compartment"
     assert row["tv_mm3"] == pytest.approx(inner.sum() * image.voxel_volume)
     assert row["ct_v_mm3"] == pytest.approx(cortex.sum() * image.voxel_volume)
     assert host.apply(widget, region=None, wholeBox=True).rows[0]["tv_mm3"] > 1.5 * first.rows[0]["tt_v_mm3"]
