@@ -6,12 +6,14 @@ import slicer
 
 import host
 from benchmarks.harness import Benchmark
+from bonerisk.hip.synthetic import Build, pelvis_scan
 from bonerisk.image import Image
 from bonerisk.texture.synthetic import bone_patch
 from bonerisk.trabecular import synthetic
 
 CUBE_SIDES = {"small": 64, "usual": 200, "large": 430}
 PATCH_SIDES = {"small": 160, "usual": 400, "large": 1260}
+PELVIS_SPACINGS = {"small": (2.0, 2.0, 3.0), "usual": (1.0, 1.0, 2.5), "large": (0.6, 0.6, 0.7)}
 
 
 def benchmarks(size, scratch):
@@ -43,5 +45,7 @@ def calls(size):
     if size == "usual":
         spine = logic("VertebralShape")
         yield "spine measure", "one spine", partial(spine.measure, spine.loadExample()["markupsNode"])
-        hip = logic("SimilarityRisk")
-        yield "hip measure", "a synthetic pelvis", partial(hip.measure, hip.loadExample()["volumeNode"])
+
+    pelvis, _ = pelvis_scan(Build(), PELVIS_SPACINGS[size])
+    described = " × ".join(map(str, pelvis.shape[::-1]))
+    yield "hip measure", f"pelvis, {described}", partial(logic("SimilarityRisk").measure, addVolume(pelvis, "pelvis"))
