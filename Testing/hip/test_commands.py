@@ -103,6 +103,15 @@ def test_a_cohort_row_brings_its_own_line_and_a_bad_scan_spoils_nothing(example,
     assert "side is wrong" in bad["error"]
 
 
+def test_a_cohort_row_brings_its_own_phantom(example, bonerisk, tmp_path):
+    write_table(
+        tmp_path / "cohort.csv", [{"subject": "a", "image": example / "hip.nrrd", "phantom": example / "pelvis.nrrd"}]
+    )
+    options = "--cohort", tmp_path / "cohort.csv", "--rods=0,75,150", "--material=HA", "--out", tmp_path / "out"
+    (row,) = bonerisk("hip", "measure", *options).rows
+    assert row["neck_vbmd_mg_cm3"] == pytest.approx((row["neck_mean_hu"] - 5) / 1.4, rel=0.015)
+
+
 def test_a_cohort_row_brings_its_own_unit_and_voxel_size(phantom, saved, bonerisk, tmp_path):
     row = {"subject": "a", "unit": "mg-ha", "spacing": "1.5,1.5,2"}
     write_table(tmp_path / "cohort.csv", [row | {"image": saved("a.nrrd", replace(phantom.scan, spacing=(1, 1, 1)))}])

@@ -72,6 +72,18 @@ def test_a_scan_recorded_the_wrong_way_round_is_not_guessed(pelvis):
     assert "taken as left" in left.notes[0]
 
 
+def test_a_stack_without_orientation_needs_its_side_and_must_look_it(phantom, pelvis):
+    stack = replace(phantom.scan, acquisition={"orientation": "unknown"})
+    assert "taken as left" in find_femurs(stack, "left")[0].notes[0]
+    for scan, side, message in (
+        (stack, None, "Give the side"),
+        (replace(stack, voxels=stack.voxels[::-1]), "left", "reverse order"),
+        (replace(pelvis[0], acquisition=stack.acquisition), "left", "mask of the left femur"),
+    ):
+        with pytest.raises(InputError, match=message):
+            find_femurs(scan, side)
+
+
 def test_the_ragged_end_of_a_mask_does_not_matter(phantom):
     whole = true_mask(phantom)
     _, y, x = np.indices(whole.shape)

@@ -82,6 +82,16 @@ def test_the_users_segment_is_measured_under_a_transform(logic):
     np.testing.assert_array_equal(maskOf(result.segmentationNode, imageOf(volume)), FEMUR)
 
 
+def test_the_form_takes_the_femur_among_other_segments(host, widget):
+    parts = tuple(
+        Segment(label, name, (1, 1, 1)) for label, name in enumerate(("hip_left", "gluteus", "femur_left"), 1)
+    )
+    labels = np.select([FEMUR, SCAN.voxels > 300, SCAN.voxels > 90], [3, 1, 2]).astype(np.uint8)
+    mask = addSegmentation(Segmentation(SCAN.with_voxels(labels), parts), "Organs")
+    result = host.apply(widget, task="measure", volumeNode=addVolume(SCAN, "Hip"), mask=mask)
+    np.testing.assert_array_equal(maskOf(result.segmentationNode, SCAN), FEMUR)
+
+
 def test_the_wrong_side_is_named_and_leaves_no_nodes(host, widget):
     widget.form.setValues(volumeNode=addVolume(SCAN, "Hip"))
     with pytest.raises(AssertionError, match="side is wrong"):

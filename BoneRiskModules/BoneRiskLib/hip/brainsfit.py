@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import slicer
-from scipy import ndimage
 
 from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.settings import Settings, setting
@@ -65,6 +64,8 @@ def _volume(path: Path, isMask: bool = False) -> Node:
     image = loadSegmentation(path).labels if isMask else loadImage(path)
     voxels = image.voxels
     if isMask:
+        from scipy import ndimage
+
         # The femur's outline is what aligns it, so the mask must hold some of its surroundings.
         voxels = ndimage.distance_transform_edt(voxels == 0, image.step) <= _MARGIN_MM
     node = addNode("vtkMRMLLabelMapVolumeNode" if isMask else "vtkMRMLScalarVolumeNode", f"BRAINSFit {path.stem}")

@@ -28,6 +28,7 @@ class SimilarityRiskWidget(AnalysisWidget):
             required=_NEEDS_SCAN,
             records=MEASURING,
             main=_MAIN,
+            hidden=["seed"],
             appends=True,
         ),
         Task(
@@ -49,7 +50,7 @@ class SimilarityRiskWidget(AnalysisWidget):
             main=["side", "reference_side", "refine", "engine"],
             hidden=["reference_series"],
         ),
-        cohortTask("Measure a cohort", "measureCohort", records=MEASURING, main=_MAIN),
+        cohortTask("Measure a cohort", "measureCohort", records=MEASURING, main=_MAIN, hidden=["seed"]),
         cohortTask(
             "Score a cohort", "scoreCohort", inputs=["model"], required=_NEEDS_MODEL, records=SCORING, main=_MAIN
         ),

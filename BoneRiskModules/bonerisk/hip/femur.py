@@ -101,6 +101,8 @@ def find_femurs(scan: Image, side: str | None = None, mask: np.ndarray | None = 
         For metal, a femur that the field of view cuts off, the wrong side, no femur, or noise.
     """
     screening.require_ct(scan)
+    if scan.acquisition.get("orientation") == "unknown":
+        return [_unoriented(scan, side, mask)]
     found: dict[str, Femur] = {}
     problems: list[str] = []
     for result in _search(scan, mask):
@@ -117,6 +119,24 @@ def find_femurs(scan: Image, side: str | None = None, mask: np.ndarray | None = 
     if not found:
         raise FemurError(" ".join(dict.fromkeys(problems)) or screening.why_no_femur(scan, mask is not None))
     return _without_stated_side([found[name] for name in SIDES if name in found], side, list(dict.fromkeys(problems)))
+
+
+def _unoriented(scan: Image, side: str | None, mask: np.ndarray | None) -> Femur:
+    """The femur of a stack of pictures, which shows the other side if its slices are in reverse order."""
+    cause = "The file does not record its orientation, so left cannot be told from right."
+    if side is None:
+        raise FemurError(f"{cause} Give the side with --side.")
+    results = list(_search(scan, mask))
+    femurs = [result for result in results if isinstance(result, Femur)]
+    if not femurs:
+        raise FemurError(" ".join(dict.fromkeys(map(str, results))) or screening.why_no_femur(scan, mask is not None))
+    if len(results) > 1:
+        raise FemurError(f"{cause} Give a mask of the {side} femur alone.")
+    if femurs[0].side != side:
+        raise FemurError(
+            f"The femur is shaped like a {femurs[0].side} one. The side is wrong, or the slices are in reverse order."
+        )
+    return replace(femurs[0], doubt=cause)
 
 
 def _without_stated_side(femurs: list[Femur], side: str | None, problems: list[str]) -> list[Femur]:

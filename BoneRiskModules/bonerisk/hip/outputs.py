@@ -95,7 +95,13 @@ def _density_table(hip: Hip) -> Table:
         {"part": title} | {name: hip.row[key] for name, *_ in FIGURES if (key := f"{part}_{name}") in hip.row}
         for part, (title, _) in PARTS.items()
     ]
-    return Table(rows, [Column("part", "Region"), *(Column(name, label, unit) for name, label, unit, _ in FIGURES)])
+    return Table(
+        rows,
+        [
+            Column("part", "Region"),
+            *(Column(name, label.capitalize() if label.islower() else label, unit) for name, label, unit, _ in FIGURES),
+        ],
+    )
 
 
 def alignment_row(alignment: Alignment) -> dict[str, Any]:

@@ -36,7 +36,8 @@ def planes(femur: Femur) -> list[np.ndarray]:
     upper = up - axis * (up @ axis)
     return [
         plane(head + radius * (0.9 * lateral - 1.1 * up + 0.15 * behind), lateral, -up, 5.2, 5.2),
-        plane(head + radius * axis, axis, behind, 5.2, 5.2),
+        # Just above the axis, along which two regions meet.
+        plane(head + radius * axis + upper, axis, behind, 5.2, 5.2),
         plane(anatomy.neck, behind, -upper / np.linalg.norm(upper), 3.2, 3.2),
     ]
 

@@ -69,7 +69,7 @@ class CalibrationSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HipSettings(CalibrationSettings, SideSettings):
+class HipSettings(SeededSettings, CalibrationSettings, SideSettings):
     dxa_neck: tuple[float, ...] | None = setting(
         None, "Neck to DXA", "Slope and intercept from our neck aBMD to the Hologic scale, for a T-score: 1.02,-0.03."
     )

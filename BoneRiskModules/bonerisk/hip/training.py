@@ -71,11 +71,10 @@ def train_model(
         key = [
             measuring.as_dict(),
             reading.as_dict(),
-            settings.seed,
             settings.library_voxel,
             digest(reference.affine, reference.landmarks),
         ]
-        work = partial(_register, reference=reference, settings=measuring, reading=reading, seed=settings.seed)
+        work = partial(_register, reference=reference, settings=measuring, reading=reading)
         bare = [replace(scan, fields={k: v for k, v in scan.fields.items() if k in _BEARING}) for scan in scans]
         registered = run.each(work, bare, progress=portion(progress, 0.02, 0.7), key=key)
         finished = [replace(item, scan=scan) for item, scan in zip(registered, scans, strict=True)]
@@ -152,11 +151,11 @@ def _choose_reference(
 
 
 def _register(
-    scan: Scan, _progress: Progress, reference: Reference, settings: HipSettings, reading: ReadSettings, seed: int
+    scan: Scan, _progress: Progress, reference: Reference, settings: HipSettings, reading: ReadSettings
 ) -> Outcome:
     image, hips = measure_scan(scan, settings, reading)
     hip, fixed = only(hips), reference.femur
-    alignment = align_femur(hip.femur, fixed, scan.files.get("start"), RegistrationSettings(seed=seed))
+    alignment = align_femur(hip.femur, fixed, scan.files.get("start"), RegistrationSettings(seed=settings.seed))
     if not alignment.passed:
         raise InputError(outputs.failure(alignment))
     return Outcome(
