@@ -137,9 +137,18 @@ def _attempt(
         places = sought.indices(points @ best[0, :3, :3].T + best[0, :3, 3])
         shared = _well_inside(places, sought) & (np.linalg.norm(points - template.centre, axis=1) < reach)
         best, scores = _refine(source, sought, _thinned(points[shared], _MOST_POINTS), best, 6)
+    # Coarse detail near a face differs between the scans, and pulls the match by a fraction of a voxel.
+    best, _ = _refine(
+        _sharpened(source, blur), _sharpened(sought, blur), _thinned(points[shared], _MOST_POINTS), best, 6
+    )
     # The volume of a box with the shared points' spread.
     spread = np.linalg.det(12 * np.cov(points[shared].T)) if np.count_nonzero(shared) > 3 else 0
     return Registration(best[0], float(scores[0]), float(np.sqrt(abs(spread))))
+
+
+def _sharpened(detail: Image, blur: float) -> Image:
+    smooth = ndimage.gaussian_filter(detail.voxels, 0.6 * blur / detail.step, mode="nearest")
+    return replace(detail, voxels=detail.voxels - smooth)
 
 
 def _ball() -> np.ndarray:
