@@ -60,23 +60,27 @@ def installed(tmp_path_factory):
     return run
 
 
-def test_every_form_opens_and_declining_leaves_it_working(installed):
+@pytest.fixture(scope="module")
+def old_pydicom(tmp_path_factory):
+    """A folder with that package. It also shows that a package index answers."""
+    folder = tmp_path_factory.mktemp("pydicom")
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--retries=0", "-t", folder]
+    if subprocess.run([*install, "pydicom==2.4.4"], check=False).returncode:
+        pytest.skip("No package index answers")
+    return str(folder)
+
+
+def test_declining_leaves_every_form_working_and_results_need_only_the_bundled_packages(installed):
+    """The child is then this checkout, whose loops are compiled already."""
     installed(
-        """
+        f"""
 application.answer(agree=False)
 for widget in widgets:
     for task in widget.tasks:
         widget.form.setValues(task=task.method)
     application.click(widget, widget.ui.exampleButton)
     assert "Nothing was installed" in widget.ui.statusLabel.text
-"""
-    )
 
-
-def test_results_load_with_only_the_bundled_packages(installed):
-    """The child is this checkout, whose loops are compiled already."""
-    installed(
-        f"""
 from BoneRiskLib import worker
 sys.executable, worker.__file__ = {sys.executable!r}, {str(ROOT / "BoneRiskModules" / "BoneRiskLib" / "worker.py")!r}
 packages.areInstalled = lambda: True
@@ -86,10 +90,8 @@ for name in names:
     )
 
 
-def test_the_first_click_asks_installs_and_runs(installed, tmp_path):
-    probe = [sys.executable, "-m", "pip", "download", "--no-deps", "--retries=0", "-q", "-d", tmp_path, "filelock"]
-    if subprocess.run(probe, check=False).returncode:
-        pytest.skip("No package index answers")
+@pytest.mark.usefixtures("old_pydicom")
+def test_the_first_click_asks_installs_and_runs(installed):
     installed(
         """
 widget, said = widgets[0], set()
