@@ -52,7 +52,7 @@ def requireSoundGeometry(volumeNode: Node) -> None:
 
 
 def _hasPlaceholder(volumeNode: Node) -> bool:
-    placeholder = _stored(volumeNode).get("placeholder")
+    placeholder = _stored(volumeNode).get("placeholder") or ()
     return bool(placeholder) and np.allclose(placeholder[:2], volumeNode.GetSpacing()[:2])
 
 

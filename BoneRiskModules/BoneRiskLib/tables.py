@@ -124,14 +124,15 @@ def addClassChart(path: Path, rows: Sequence[Row]) -> Node:
         xs.append(row["score"])
         ys.append(row["percentile"])
     scored = [row for row in rows if row.get("score") is not None]
-    for row in scored if len(scored) <= _MOST_MARKED else ():
-        name = " ".join(str(row[key]) for key in ("subject", "side", "level") if row.get(key))
-        curves[name] = [row["score"]] * 2, [0, 100]
+    for marked in scored if len(scored) <= _MOST_MARKED else ():
+        name = " ".join(str(marked[key]) for key in ("subject", "side", "level") if marked.get(key))
+        curves[name] = [marked["score"]] * 2, [0, 100]
     return addChart(curves, "Scores", "Score", "Percentile of the class")
 
 
 def _column(name: str, values: Sequence[Any]) -> Any:
     known = [value for value in values if value is not None and value != ""]
+    cells: list[Any]
     if all(isinstance(value, int) and abs(value) < 2**31 for value in values):
         column, cells = vtk.vtkIntArray(), [int(value) for value in values]
     elif all(isinstance(value, int | float) for value in known) and (known or "" not in values):

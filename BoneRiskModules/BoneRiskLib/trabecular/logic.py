@@ -143,7 +143,8 @@ class TrabecularSegmentLogic(AnalysisLogic):
         **keywords: Any,
     ) -> Steps[Result]:
         """Measure a scan as the pairs of a correction were, and correct its indices towards micro-CT."""
-        command, settings = ["correct", "--correction", Path(correction)], records(keywords, *CORRECTING)
+        command: list[File] = ["correct", "--correction", Path(correction)]
+        settings = records(keywords, *CORRECTING)
         return (yield from self._segment(job, command, settings, volumeNode, region, segment, tableNode))
 
     @blocking
@@ -151,7 +152,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
         self, job: Job, cohort: Node | File, correction: File, region: str | None = None, **keywords: Any
     ) -> Steps[Result]:
         """`correct` for every scan of a cohort table."""
-        arguments = ["--cohort", tableFile(job, cohort), "--correction", Path(correction)]
+        arguments: list[File] = ["--cohort", tableFile(job, cohort), "--correction", Path(correction)]
         arguments += _regionOptions(None, region, None)
         output = yield from self.runCohort(job, "correct", arguments, CORRECTING, keywords)
         return self.result(job, output, "Corrected cohort")
