@@ -32,10 +32,7 @@ class DicomDatabase:
 
 def load_from_database(paths):
     """Such a volume has no storage node, only the identifiers of its files."""
-    ordered = vtk.vtkStringArray()
-    for path in paths:
-        ordered.InsertNextValue(str(path))
-    node = slicer.modules.volumes.logic().AddArchetypeScalarVolume(str(paths[0]), "series", 0, ordered)
+    node = _load_slices(paths, "series")
     slicer.mrmlScene.RemoveNode(node.GetStorageNode())
     instances = {f"2.25.{uuid.uuid4().int}": str(path) for path in paths}
     slicer.dicomDatabase._files |= instances
@@ -90,11 +87,32 @@ class qSlicerCoreIOManager(QtCore.QObject):
 def _load_volume(path, name, labels):
     if Path(path).suffix.lower() in _PICTURES:
         node = _load_picture(path, name)
+    elif not labels and Path(path).is_file() and len(series := _series_of(path)) > 1:
+        node = _load_slices(series, name)
     else:
         node = slicer.modules.volumes.logic().AddArchetypeVolume(path, name, int(labels))
     if node and not labels:
         slicer.util.setSliceViewerLayers(background=node, fit=True)
     return node
+
+
+def _series_of(path):
+    """The application sorts a DICOM file's series by position, where slicer-core goes by file name."""
+    with Path(path).open("rb") as file:
+        if file.read(132)[128:] != b"DICM":
+            return ()
+    import SimpleITK as sitk
+
+    reader, folder = sitk.ImageSeriesReader, str(Path(path).parent)
+    found = (reader.GetGDCMSeriesFileNames(folder, uid) for uid in reader.GetGDCMSeriesIDs(folder))
+    return next((files for files in found if Path(path) in map(Path, files)), ())
+
+
+def _load_slices(paths, name):
+    ordered = vtk.vtkStringArray()
+    for path in paths:
+        ordered.InsertNextValue(str(path))
+    return slicer.modules.volumes.logic().AddArchetypeScalarVolume(str(paths[0]), name, 0, ordered)
 
 
 def _load_picture(path, name):

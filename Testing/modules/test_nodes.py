@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from bonerisk.errors import InputError
 from bonerisk.image import Calibration, Image, Segment, Segmentation
-from bonerisk.io import write_image
+from bonerisk.io import read_image, write_image
 from BoneRiskLib import tables
 from BoneRiskLib.facts import trueSpacing
 from BoneRiskLib.markups import addPoints, pointsOf
@@ -174,12 +174,11 @@ def test_slicers_own_loader_keeps_the_unit_that_a_file_states(tmp_path):
 
 def series(folder, depths, slant=0):
     positions = [(0, slant * depth, depth) for depth in depths]
-    files = save_ct(folder, np.zeros((len(depths), 8, 8)), positions, KVP=120)
-    return [file.rename(folder / f"{number:03}.dcm") for number, file in enumerate(files)]
+    return save_ct(folder, np.zeros((len(depths), 8, 8)), positions, KVP=120)
 
 
 def test_a_series_that_was_stacked_by_file_name_is_refused(tmp_path):
-    node = slicer.util.loadVolume(save_ct(tmp_path, np.zeros((12, 8, 8)))[0])
+    node = slicer.modules.volumes.logic().AddArchetypeVolume(str(series(tmp_path, range(12))[0]), "scan", 0)
     with pytest.raises(InputError, match="out of order"):
         imageOf(node)
 
@@ -205,6 +204,13 @@ def test_either_loader_keeps_a_whole_series_facts_and_notices_a_gap(host, tmp_pa
         assert (image.unit, image.acquisition["kvp"], image.spacing) == ("hu", 120, (0.25, 0.5, 2))
         with pytest.raises(InputError, match="Slices are missing"):
             imageOf(load(holed))
+
+
+def test_a_real_series_is_the_image_that_the_library_reads(shared):
+    folder = shared / "data" / "formats" / "dicom_ct_series"
+    image, expected = imageOf(slicer.util.loadVolume(next(folder.glob("*.dcm")))), read_image(folder)
+    np.testing.assert_array_equal(image.voxels, expected.voxels)
+    np.testing.assert_allclose(image.affine, expected.affine, atol=1e-3)
 
 
 def test_a_radiograph_from_the_dicom_module_has_its_size_in_the_patient(host, tmp_path):
