@@ -9,7 +9,10 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from scanners import save_ct
 
 ROOT = Path(__file__).resolve().parents[2]
 BUNDLED = ["numpy", "scipy", "SimpleITK", "pydicom", "pillow", "packaging", "charset-normalizer", "pip", "vtk"]
@@ -88,6 +91,12 @@ for name in names:
     slicer.selfTests[name]()
 """
     )
+
+
+def test_dicom_headers_are_read_with_the_pydicom_of_slicer_5_10(old_pydicom, tmp_path):
+    save_ct(tmp_path, np.zeros((3, 8, 8)), KVP=120)
+    script = "import sys, bonerisk.io as io; assert io.read_header(sys.argv[1]).acquisition['kvp'] == 120"
+    subprocess.run([sys.executable, "-c", script, tmp_path], env={**os.environ, "PYTHONPATH": old_pydicom}, check=True)
 
 
 @pytest.mark.usefixtures("old_pydicom")

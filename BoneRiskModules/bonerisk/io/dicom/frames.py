@@ -11,8 +11,6 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.encaps import generate_frames
-from pydicom.pixels import iter_pixels
 
 from bonerisk.errors import InputError, LimitError
 from bonerisk.io.raw import cut_short, read_voxels
@@ -156,7 +154,8 @@ def _read_dataset(path: Path, header_only: bool = False) -> tuple[pydicom.Datase
         dataset = pydicom.dcmread(cast(BinaryIO, content), stop_before_pixels=header_only, force=True)
         end = content.tell()
     if "TransferSyntaxUID" not in dataset.file_meta:
-        is_implicit, _ = dataset.original_encoding
+        # pydicom 2.4 has only the second name.
+        is_implicit = dataset.original_encoding[0] if hasattr(dataset, "original_encoding") else dataset.is_implicit_VR
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
     return dataset, end
 
@@ -176,6 +175,10 @@ def _read_plain(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
 
 
 def _decode(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    # Not at the top: Slicer 5.10 reads headers through this file with pydicom 2.4, which lacks these.
+    from pydicom.encaps import generate_frames
+    from pydicom.pixels import iter_pixels
+
     (dataset, _), indices = _read_dataset(frames[0].path), [frame.index for frame in frames]
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes):
