@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bonerisk.demo import ANALYSES
+from bonerisk.analyses import ANALYSES
 
 MODULES = Path(__file__).resolve().parents[1] / "BoneRiskModules"
 LIBRARY = MODULES / "bonerisk"
@@ -42,7 +42,9 @@ def test_the_library_knows_nothing_of_slicer():
 
 @pytest.mark.parametrize("analysis", ANALYSES)
 def test_no_analysis_imports_another(analysis):
-    assert not offences(list((LIBRARY / analysis).rglob("*.py")), reaches({*ANALYSES, "cli", "demo"} - {analysis}))
+    files = list((LIBRARY / analysis).rglob("*.py"))
+    assert not offences(files, reaches({*ANALYSES, "demo"} - {analysis}))
+    assert not offences([file for file in files if file.name != "cli.py"], reaches({"cli"}))
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -3,17 +3,12 @@
 from dataclasses import replace
 from importlib import import_module
 
+from bonerisk.analyses import ANALYSES
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Link, Note, Section, Text
 from bonerisk.study.run import Results, Run
 from bonerisk.study.settings import StudySettings
 
-ANALYSES = {
-    "trabecular": "TrabecularSegment: bone structure from CT",
-    "spine": "VertebralShape: grades and risk from landmarks",
-    "texture": "RadiographTexture: osteoporosis from a radiograph",
-    "hip": "SimilarityRisk: hip fracture risk from CT",
-}
 _SECTIONS_SHOWN = 2
 
 
@@ -24,7 +19,7 @@ def run_demo(study: StudySettings | None = None, progress: Progress = silent) ->
     ]
     rows = []
     with Run("demo", [], [], study, progress) as run:
-        for number, (name, title) in enumerate(ANALYSES.items()):
+        for number, name in enumerate(ANALYSES):
             share = portion(progress, 0.95 * number / len(ANALYSES), 0.95 * (number + 1) / len(ANALYSES))
             results = import_module(f"bonerisk.{name}.demo").run_demo(
                 replace(run.study, out=str(run.folder / name)), share
@@ -32,6 +27,7 @@ def run_demo(study: StudySettings | None = None, progress: Progress = silent) ->
             report = (results.folder / "report.html").relative_to(run.folder).as_posix()
             command = f"bonerisk {results.summary['command']}"
             blocks = [block for section in results.sections[:_SECTIONS_SHOWN] for block in section.blocks]
+            title = import_module(f"bonerisk.{name}.cli").app.info.help.rstrip(".")
             sections.append(Section(title, [Text(f"From {command}."), *blocks, Link("The full report", report)]))
             rows.append({"analysis": name, "command": command, "report": report})
-        return run.finish("BoneRisk demo", rows, sections, subtitle="Four analyses of synthetic data")
+        return run.finish("BoneRisk demo", rows, sections, subtitle="Every analysis, on synthetic data")

@@ -3,12 +3,14 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bonerisk import __version__
-from bonerisk.cli import clinical, hip, spine, texture, trabecular
+from bonerisk.analyses import ANALYSES
 from bonerisk.cli.options import command, group
 from bonerisk.cli.terminal import progress_bar, show_results
 from bonerisk.errors import reason
@@ -18,13 +20,6 @@ from bonerisk.study.settings import StudySettings
 if TYPE_CHECKING:
     from bonerisk.study.run import Results
 
-app = group("From bone images to measurements and validated fracture-risk scores. For research, not diagnosis.")
-trabecular.app.add_typer(clinical.app)
-app.add_typer(trabecular.app, name="trabecular")
-app.add_typer(spine.app, name="spine")
-app.add_typer(texture.app, name="texture")
-app.add_typer(hip.app, name="hip")
-
 
 def _show_version(wanted: bool) -> None:
     if wanted:
@@ -32,24 +27,32 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _top_options(
     _version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     pass
 
 
-@command(app)
 def demo(study: StudySettings, progress: Progress) -> "Results":
-    """Make synthetic data, run all four analyses on it, and write a report."""
+    """Make synthetic data, run every analysis on it, and write a report."""
     from bonerisk.demo import run_demo
 
     return run_demo(study, progress)
 
 
+@cache
+def _app() -> typer.Typer:
+    app = group("From bone images to measurements and validated fracture-risk scores. For research, not diagnosis.")
+    app.callback()(_top_options)
+    command(app)(demo)
+    for name in ANALYSES:
+        app.add_typer(import_module(f"bonerisk.{name}.cli").app, name=name)
+    return app
+
+
 def run(arguments: Sequence[str], progress: Progress = silent) -> "Results":
     """Run a command in this process. It prints nothing, and raises its errors."""
-    return app(list(arguments), standalone_mode=False, obj=progress, prog_name="bonerisk")
+    return _app()(list(arguments), standalone_mode=False, obj=progress, prog_name="bonerisk")
 
 
 def main() -> None:

@@ -1,29 +1,20 @@
 """The `bonerisk trabecular` commands."""
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from bonerisk.cli.options import CohortOption, Inputs, command, group
 from bonerisk.io.settings import ReadSettings
 from bonerisk.progress import Progress
 from bonerisk.settings import SeededSettings
 from bonerisk.study.settings import StudySettings
+from bonerisk.trabecular.clinical import cli as clinical
+from bonerisk.trabecular.options import RegionOption
 from bonerisk.trabecular.settings import TrabecularSettings
 
 if TYPE_CHECKING:
     from bonerisk.study.run import Results
 
 app = group("Segment trabecular bone in CT and measure its structure.")
-
-RegionOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="MASK|auto|all",
-        help="A mask; all, for the whole box; or auto, the default: the trabecular compartment if a whole bone "
-        "is in view, otherwise the whole box.",
-    ),
-]
 
 
 @command(app)
@@ -48,3 +39,6 @@ def example(settings: SeededSettings, study: StudySettings, progress: Progress) 
     from bonerisk.trabecular.demo import write_example
 
     return write_example(settings, study, progress)
+
+
+app.add_typer(clinical.app)

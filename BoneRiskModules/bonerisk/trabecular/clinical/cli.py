@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bonerisk.cli.options import CohortOption, Inputs, command, group
-from bonerisk.cli.trabecular import RegionOption
 from bonerisk.io.settings import ReadSettings
 from bonerisk.progress import Progress
 from bonerisk.study.settings import StudySettings
 from bonerisk.trabecular.clinical.settings import CorrectSettings, Protocol, ReferenceSettings
+from bonerisk.trabecular.options import RegionOption
 from bonerisk.trabecular.settings import TrabecularSettings
 
 if TYPE_CHECKING:
