@@ -7,11 +7,11 @@ analysis's `settings.py` import nothing heavy.
 import dataclasses
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, Union, cast, get_args, get_origin, get_type_hints
 
 from bonerisk.errors import InputError
 
@@ -125,9 +125,13 @@ class SeededSettings(Settings):
     seed: int = setting(0, "Seed", "Fixes every random step.", low=0, high=2**31 - 1)
 
 
-@cache
 def describe(record: type[Settings]) -> tuple[Setting, ...]:
     """The fields of a record, in order."""
+    return _fields_of(cast(Hashable, record))
+
+
+@cache
+def _fields_of(record: Any) -> tuple[Setting, ...]:
     hints = get_type_hints(record)
     return tuple(_describe_field(field, hints[field.name]) for field in dataclasses.fields(record))
 

@@ -198,3 +198,14 @@ def test_strong_covariates_lend_a_useless_score_no_significance(scorer, make_coh
     figures = train(scorer, *make_cohort(effect=0, age_effect=3), settings).model.performance
     assert figures["auc"] > 0.9
     assert figures["permutation_p"] > 0.05
+
+
+def test_noise_adds_nothing_to_covariates_that_were_matched_on(scorer, make_cohort):
+    gains = []
+    for seed in range(6):
+        features, scans, classes = make_cohort(effect=0, seed=seed)
+        matched = [with_field(scan, age=scans[index % 30].fields["age"]) for index, scan in enumerate(scans)]
+        figures = train(scorer, features, matched, classes, WITH_AGE).model.performance
+        assert figures["models"]["covariates"]["auc"] < 0.4
+        gains.append(figures["added_value"]["auc_gain"])
+    assert np.mean(gains) < 0.03

@@ -52,8 +52,9 @@ def edit(segmentation, name, change):
     return voxels
 
 
-def test_apply_on_a_real_scan_gives_the_command_lines_figures(host, widget, shared, bonerisk, tmp_path):
-    path = shared / "data" / "trabecular" / "xct2_trab1240_native.nrrd"
+@pytest.mark.parametrize("scan", ["lhdl_uct", "xct2_trab1240_native"])
+def test_apply_on_a_real_scan_gives_the_command_lines_figures(host, widget, shared, bonerisk, tmp_path, scan):
+    path = shared / "data" / "trabecular" / f"{scan}.nrrd"
     slicer.util.loadVolume(path)
     result = host.apply(widget)
     (expected,) = bonerisk("trabecular", "measure", path, "--out", tmp_path).rows

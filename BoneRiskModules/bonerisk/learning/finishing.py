@@ -60,7 +60,7 @@ def finish_training(
             **(files or {}),
         },
         failures=failures,
-        subtitle=f"{len(training.rows):,} scans",
+        subtitle=f"{len(training.rows):,} scores of {sum(figures['people'].values()):,} people",
     )
 
 
@@ -97,6 +97,7 @@ def finish_scoring(
         page[:0] = performance_sections(figures, scoring.is_case, scoring.curves, [c.name for c in model.covariates])
         own_files["roc.csv"] = _roc_rows(scoring.is_case, scoring.curves)
     rows = _with_failures(scored, failures, scans)
+    subjects = {row["subject"] for row in rows}
     own_summary = {
         **({"headline": headline(figures), **figures} if figures else {}),
         "cutoff": pair.cutoffs[pair.main],
@@ -111,7 +112,7 @@ def finish_scoring(
         summary=own_summary | dict(summary or {}),
         files=own_files | dict(files or {}),
         failures=failures,
-        subtitle=scored[0]["subject"] if len(rows) == 1 else f"{len(rows):,} scans",
+        subtitle=rows[0]["subject"] if len(subjects) == 1 else f"{len(subjects):,} subjects",
     )
 
 
@@ -122,7 +123,7 @@ def _flag_notes(rows: Sequence[Row]) -> list[str]:
     }
     counts = {name: sum(row[name] for row in rows) for name in flags}
     return [
-        f"This scan is {text}." if len(rows) == 1 else f"{counts[name]:,} of {len(rows):,} scans are {text}."
+        f"This scan is {text}." if len(rows) == 1 else f"{counts[name]:,} of {len(rows):,} scores are of scans {text}."
         for name, text in flags.items()
         if counts[name]
     ]

@@ -80,7 +80,15 @@ class Judge:
         }
 
     def gain(self, scores: np.ndarray, baseline: np.ndarray) -> Figures:
-        return spread("auc_gain", paired_delong(self.is_case, self.per_person(scores), self.per_person(baseline)))
+        """The lead in AUC over a baseline, or over chance where the baseline does worse than that.
+
+        Cross-validation drives covariates that the classes were matched on far below 0.5, and mere noise
+        would then seem to add to them.
+        """
+        rival = self.per_person(baseline)
+        over_chance = auc(self.is_case, rival) < 0.5
+        lead = paired_delong(self.is_case, self.per_person(scores), np.zeros_like(rival) if over_chance else rival)
+        return spread("auc_gain", lead) | {"auc_gain_over_chance": over_chance}
 
     def added_value(self, scores: Mapping[str, np.ndarray], margins: Mapping[str, np.ndarray]) -> Figures:
         """Each of a model's scores, and what the image adds to the covariates. Empty without covariates."""

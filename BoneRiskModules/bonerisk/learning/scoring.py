@@ -74,7 +74,7 @@ def score(
         np.array([scan.subject for scan in scans]),
     )
     evaluation: Evaluation = "apparent" if seen[labels >= 0].any() else "external"
-    by_pair = []
+    by_pair: list[Figures] = []
     for pair, of_pair, margin in zip(class_pairs(len(model.classes)), scores, margins, strict=True):
         if not np.isin(pair, labels).all():
             continue

@@ -50,10 +50,13 @@ def performance_sections(
     if figures.get("rivals"):
         rows = [
             _figure_row("Method", name, rival)
-            | {"This score's lead": interval(rival, "auc_gain", "+"), "p": _p(rival["auc_gain_p"])}
+            | {"This score's lead": interval(rival, "auc_gain", "+"), "p": p_value(rival["auc_gain_p"])}
             for name, rival in figures["rivals"].items()
         ]
-        caption = "Cross-validated on the same folds, without covariates. Paired DeLong tests with Holm's correction."
+        caption = (
+            "Cross-validated on the same folds, without covariates. Paired DeLong tests with Holm's correction. "
+            "The lead over a method below 0.5 is counted from 0.5."
+        )
         own = _figure_row("Method", _SCORE_NAMES[IMAGE], figures.get("models", {}).get(IMAGE, figures))
         sections.append(Section("Other methods", [Table([own, *rows], caption=caption)]))
     if figures["pairs"]:
@@ -128,13 +131,14 @@ def _overview(figures: Figures) -> list[Block]:
 
 def _added_value(figures: Figures, covariates: Sequence[str]) -> Section:
     gain, names = figures["added_value"], ", ".join(covariates)
-    # Useless covariates score below 0.5 in cross-validation, so beating them is not enough.
-    if (gain["auc_gain_low"] or 0) > 0 and (figures["auc_low"] or figures["auc"]) > 0.5:
+    if (gain["auc_gain_low"] or 0) > 0 or (gain["auc_gain_low"] is None and gain["auc_gain"] == 0.5):
         verdict = "Yes."
     else:
         verdict = "These data do not show that it does."
-    change, p = interval(gain, "auc_gain", "+"), _p(gain["auc_gain_p"], "= ")
+    change, p = interval(gain, "auc_gain", "+"), p_value(gain["auc_gain_p"], "= ")
     answer = f"{verdict} Adding it changes the AUC by {change}; paired DeLong p {p}."
+    if gain["auc_gain_over_chance"]:
+        answer += " The covariates alone do no better than chance, as in a matched study, so the change is from 0.5."
     rows = [_figure_row("Model", _SCORE_NAMES[name], model) for name, model in figures["models"].items()]
     return Section(
         f"Does the score add anything to {names}?",
@@ -147,7 +151,7 @@ def _details(figures: Figures) -> list[Block]:
         "Cases found, missed": f"{figures['tp']}, {figures['fn']}",
         "Controls cleared, falsely called": f"{figures['tn']}, {figures['fp']}",
         "Balanced accuracy": interval(figures, "balanced_accuracy"),
-        "AUC against chance, DeLong p": _p(figures["auc_p"]),
+        "AUC against chance, DeLong p": p_value(figures["auc_p"]),
         "AUC, bootstrap interval": f"{figures['auc_bootstrap_low']:.2f} to {figures['auc_bootstrap_high']:.2f}",
     }
     if "folds" in figures:
@@ -157,7 +161,7 @@ def _details(figures: Figures) -> list[Block]:
         facts["AUC within a fold, mean"] = f"{figures['auc_fold_mean']:.3f}"
     if "permutation_p" in figures:
         facts["This score alone, labels shuffled: mean AUC, p"] = (
-            f"{figures['permutation_auc_mean']:.3f}, {_p(figures['permutation_p'])}"
+            f"{figures['permutation_auc_mean']:.3f}, {p_value(figures['permutation_p'])}"
         )
     if "ppv" in figures:
         facts["Predictive value, positive and negative"] = f"{interval(figures, 'ppv')}, {interval(figures, 'npv')}"
@@ -177,7 +181,7 @@ def _figure_row(heading: str, name: str, figures: Figures) -> dict[str, str]:
     return {heading: name} | {label: interval(figures, key) for label, key in columns.items()}
 
 
-def _p(value: float | None, equals: str = "") -> str:
+def p_value(value: float | None, equals: str = "") -> str:
     if value is None:
         return "undefined"
     return "< 0.001" if value < 0.001 else f"{equals}{value:.3f}"

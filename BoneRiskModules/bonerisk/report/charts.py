@@ -14,8 +14,9 @@ COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#55
 
 def chart(draw: Callable[[Any], object], caption: str, size: tuple[float, float] = (4.4, 3.3)) -> Picture:
     """Call `draw(axes)` on new matplotlib axes of `size` inches. The SVG can go straight into a paper."""
-    from matplotlib import cycler, rc_context
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
     style: Any = {
         "axes.prop_cycle": cycler(color=COLORS),

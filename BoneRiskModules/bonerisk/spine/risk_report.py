@@ -6,7 +6,7 @@ from typing import Any
 
 from bonerisk.io.records import plain
 from bonerisk.learning.model import Model
-from bonerisk.learning.sections import interval
+from bonerisk.learning.sections import interval, p_value
 from bonerisk.report.blocks import Block, Column, Gallery, Picture, Section, Table, Text
 from bonerisk.report.charts import COLORS, chart
 from bonerisk.spine.comparison import Comparison
@@ -65,7 +65,7 @@ def _shown(row: dict[str, Any]) -> dict[str, Any]:
         "Alignment": row["alignment"],
         "AUC by iteration": f"{row['auc_mean']:.3f}{spread}",
         "AUC (95%)": interval(row, "auc"),
-        "p": "< 0.001" if row["auc_p"] is not None and row["auc_p"] < 0.001 else row["auc_p"],
+        "p": p_value(row["auc_p"]),
         "Odds ratio (95%)": interval(row, "odds_ratio"),
         "Usual components": row["components"],
         "Usual ridge": row["ridge"],

@@ -22,7 +22,7 @@ def bootstrap(
     # Masked, so that a statistic that is never defined gives NaN and no warning.
     values = np.ma.masked_invalid([statistic(sample) for sample in samples]).reshape(draws, -1)
     ends = [np.percentile(column.compressed(), [2.5, 97.5]) if column.count() else [np.nan] * 2 for column in values.T]
-    return np.squeeze(np.transpose(ends))
+    return np.array(ends).T.squeeze()
 
 
 def permutation_p(observed: float, permuted: ArrayLike) -> float:
