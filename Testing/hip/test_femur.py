@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bonerisk.errors import InputError
-from bonerisk.grid import resample
+from bonerisk.grid import bounding_box, resample
 from bonerisk.hip import HipSettings, find_femurs, measure, synthetic
 from bonerisk.hip.sampling import distances, moved
 from bonerisk.io import read_image
@@ -99,6 +99,20 @@ def test_a_scan_that_ends_in_the_lesser_trochanter_has_no_total_hip(phantom):
     assert np.isnan(hip.row["total_mean_hu"])
     assert hip.row["neck_mean_hu"] > 0
     assert "no total-hip values" in hip.notes[0]
+
+
+def test_a_greater_trochanter_is_not_taken_for_the_shaft(shared):
+    case = real(shared, "003 left")
+    alone = replace(case.scan, voxels=np.where(true_mask(case), case.scan.voxels, -1000))
+    with pytest.raises(InputError, match="A femur is cut off"):
+        find_femurs(alone)
+
+
+def test_a_crop_through_the_socket_has_no_hip_axis_length(shared):
+    case = real(shared, "002 right")
+    (hip,) = measure(case.scan.crop(bounding_box(true_mask(case), (8, 8, 8))))
+    assert np.isnan(hip.row["hip_axis_length_mm"])
+    assert hip.row["femoral_axis_length_mm"] == pytest.approx(99, abs=2)
 
 
 def with_metal(scan, point):

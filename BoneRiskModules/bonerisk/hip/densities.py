@@ -110,7 +110,8 @@ def _measure_femur(scan: Image, femur: Femur, scale: DensityScale | None, settin
     if not anatomy.is_whole:
         notes.append(f"The {femur.side} femur ends within the lesser trochanter, so it has no total-hip values.")
     elif anatomy.length < 3.5 * anatomy.radius:
-        notes.append(f"Little of the {femur.side} shaft is there, so its neck-shaft angle may be 10° off.")
+        totals = " and its total-hip values 10%" * bool(anatomy.length < anatomy.base)
+        notes.append(f"Little of the {femur.side} shaft is there, so its neck-shaft angle may be 10° off{totals}.")
     row: dict[str, Any] = {"side": femur.side}
     for part, labels in PARTS.items():
         figures = _part_figures(stored, density if scale else None, regions, projection, labels)
@@ -170,7 +171,8 @@ def _inner_pelvis(scan: Image, femur: Femur) -> float:
     bundle = anatomy.head + 1.5 * np.array(list(product((-1, 1), repeat=3)))
     profile = sample(scan, bundle[:, None] - np.outer(steps, anatomy.neck_axis)).mean(axis=0) - femur.muscle
     (dense,) = np.nonzero(profile > 120)
-    if not dense.size:
+    # A scan that ends within the socket's marrow would show its near wall as the last.
+    if not dense.size or np.isnan(profile[steps < 2.2 * anatomy.radius]).any():
         return np.nan
     wall = np.flatnonzero((profile > 0.5 * profile[max(0, dense[-1] - 20) : dense[-1] + 1].max())[: dense[-1] + 1])[-1]
     ends_in_view = dense[-1] + 12 < len(steps) and profile[dense[-1] + 12] > -300

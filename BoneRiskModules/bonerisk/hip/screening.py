@@ -128,12 +128,21 @@ def femur_problem(scan: Image, mask: Image, anatomy: Anatomy, side: str) -> str 
     # Air and zeros beside the bone are padding, unless they surround it, as they do an excised one.
     blank = (far < _AIR) | (far == 0)
     cut = np.isnan(near).sum() + (blank.sum() if blank.mean() < 0.25 else 0)
-    if anatomy.length < anatomy.base - 0.7 * anatomy.radius:
+    if _lacks_shaft(anatomy):
         # Without a shaft, not even the side is sure.
         return _CUT_OFF
     if cut * mask.spacing[0] ** 2 > _CUT_MM2:
         return f"The {side} femur is cut off by the field of view. {_NEEDED}"
     return None
+
+
+def _lacks_shaft(anatomy: Anatomy) -> bool:
+    if anatomy.is_whole:
+        return False
+    # The greater trochanter can pass for a stump of shaft. The real stump, towards the feet, then seems lateral.
+    is_swapped = anatomy.lateral[2] < -0.7
+    has_swung = anatomy.neck_shaft_angle > 145
+    return bool(is_swapped or has_swung or anatomy.length < anatomy.base - 0.7 * anatomy.radius)
 
 
 def _metal_level(scan: Image) -> float:
