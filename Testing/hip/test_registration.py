@@ -67,7 +67,8 @@ def test_each_kind_of_evidence_can_fail_it(femur):
     shifted[1, 3], turned[:2, :2] = 12, [[0.8, -0.6], [0.6, 0.8]]
     assert "Dice" in faults(shifted)
     assert "turned 37°" in faults(turned)
-    assert "scale" in faults(np.diag([1, 1.4, 1, 1]))
+    assert "scale" in faults(np.diag([1, 1.6, 1, 1]))
+    assert "scale" not in faults(np.diag([1.4, 1.4, 1.4, 1]))
     scrambled = np.random.default_rng(0).permuted(femur.image.voxels)
     assert faults(np.eye(4), replace(femur, image=replace(femur.image, voxels=scrambled))).startswith("their values")
     assert "covers only" in faults(np.eye(4), replace(femur, anatomy=replace(femur.anatomy, length=40)))

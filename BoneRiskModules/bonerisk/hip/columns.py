@@ -44,7 +44,7 @@ ALIGN_COLUMNS = (
     Column("correlation", "Correlation", "", "Of the two scans' values in and around the femur. At least 0.3.", True),
     Column("nmi", "NMI", "", "Their normalised mutual information, from 1 to 2."),
     Column("coverage", "Coverage", "", "The share of the reference's femur that the scan holds. At least 0.95."),
-    *(Column(f"scale_{axis}", f"Scale {axis}", "", "From reference to scan; 0.75 to 1.33.") for axis in "xyz"),
+    *(Column(f"scale_{axis}", f"Scale {axis}", "", "From reference to scan; 0.67 to 1.5.") for axis in "xyz"),
     Column("turn_deg", "Turn", "°", "Away from the pose that the anatomy suggests. At most 30."),
     Column("mirrored", "Mirrored", "", "1 if the two femurs are of unlike sides."),
 )

@@ -17,7 +17,8 @@ _LEVELS = ((4.0, 2, 3_000), (2.0, 1, 6_000), (1.0, 1, 20_000))
 _MARGIN_VOXELS = 3
 # One unit of any parameter moves a femur's points by about a millimetre.
 _LEVER_MM = 35.0
-_SCALE_RANGE = (0.75, 1.33)
+# Real femurs differ in size by a factor of 1.4.
+_SCALE_RANGE = (0.67, 1.5)
 _MOST_TURN = 30.0
 _LEAST_COVERAGE = 0.95
 _LEAST_DICE = 0.8
