@@ -179,7 +179,9 @@ def _library(reference: Reference, chosen: Scan, done: Sequence[Finished]) -> Li
     units = {item.rows[0]["unit"]: item.scan.title for item in done}
     if len(units) > 1:
         examples = ", ".join(f"{title} is in {UNIT_NAMES[unit]}" for unit, title in units.items())
-        raise InputError(f"Units are never mixed in one library: {examples}. Calibrate all scans alike, or none.")
+        is_unconfirmed = set(units) == {"hu", "grey"}
+        remedy = "If all are in HU, give --unit hu" if is_unconfirmed else "Calibrate all scans alike, or none"
+        raise InputError(f"Units are never mixed in one library: {examples}. {remedy}.")
     (unit,) = units
     voltages = set() if unit.startswith("mg") else {item.details["kvp"] for item in done} - {None}
     if len(voltages) > 1:
