@@ -26,7 +26,8 @@ def run_demo(study: StudySettings | None = None, progress: Progress = silent) ->
             )
             report = (results.folder / "report.html").relative_to(run.folder).as_posix()
             command = f"bonerisk {results.summary['command']}"
-            blocks = [block for section in results.sections[:_SECTIONS_SHOWN] for block in section.blocks]
+            shown = [section for section in results.sections[:_SECTIONS_SHOWN] if not section.folded]
+            blocks = [block for section in shown for block in section.blocks]
             title = import_module(f"bonerisk.{name}.cli").app.info.help.rstrip(".")
             sections.append(Section(title, [Text(f"From {command}."), *blocks, Link("The full report", report)]))
             rows.append({"analysis": name, "command": command, "report": report})

@@ -209,3 +209,12 @@ def test_noise_adds_nothing_to_covariates_that_were_matched_on(scorer, make_coho
         assert figures["models"]["covariates"]["auc"] < 0.4
         gains.append(figures["added_value"]["auc_gain"])
     assert np.mean(gains) < 0.03
+
+
+def test_labels_that_cannot_be_matched_are_said_not_to_be_validated(scorer, make_cohort, tmp_path):
+    features, scans, _ = make_cohort(classes=("a", "b"), seed=1)
+    scoring = score(train(scorer, *make_cohort(), QUICK).model, features, scans)
+    with Run("spine score", [], [], StudySettings(out=tmp_path)) as run:
+        summary = finish_scoring(run, "Title", scoring).summary
+    assert "auc" not in summary
+    assert "--classes" in summary["notes"][-1]

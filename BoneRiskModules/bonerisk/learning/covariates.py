@@ -84,7 +84,7 @@ class Logistic:
         # The ridge keeps it invertible: a column of words has indicators that sum to one.
         correlation = (standard.T @ standard + np.eye(len(mean))) / len(values)
         unfitted = cls(mean, scale, correlation, np.zeros(len(mean)), 0.0)
-        regression = LogisticRegression(solver="newton-cholesky").fit(unfitted.standardised(values), labels)
+        regression = LogisticRegression(tol=1e-6, max_iter=1000).fit(unfitted.standardised(values), labels)
         prior = math.log(labels.mean() / (1 - labels.mean()))
         return replace(unfitted, weights=regression.coef_[0], intercept=float(regression.intercept_[0]) - prior)
 

@@ -80,6 +80,11 @@ def finish_scoring(
     """Write classes.csv and, for a labelled cohort, roc.csv beside the standard files. See `finish_training`."""
     model, scored, figures = scoring.model, scoring.rows, scoring.performance
     notes = [*notes, *_flag_notes(scored), *imputation_notes(scoring.missing_covariates)]
+    if not figures and len({row.get("label") for row in scored} - {None, ""}) > 1:
+        notes.append(
+            f"The labels could not be matched to the model's classes ({', '.join(model.classes)}), so nothing was "
+            "validated. Give their order, lowest risk first, with --classes."
+        )
     tiles = headline_blocks(scored, [*COLUMNS, *columns]) if len(scored) <= _MOST_HEADLINED else []
     about = Text(f"The model in its own training cohort: {headline(model.performance)}")
     page = [

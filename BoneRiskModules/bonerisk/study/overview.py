@@ -150,7 +150,7 @@ def closing_sections(rows: Sequence[Row], columns: Sequence[Column], summary: Ma
         if column.name in names
     ]
     repeat: list[Block] = [
-        Text(f"bonerisk {summary['command']} INPUT {shlex.join(summary['options'])}"),
+        Text(f"To repeat it, add the same inputs to: bonerisk {summary['command']} {shlex.join(summary['options'])}"),
         Table([{"Setting": name, "Value": shown(value)} for name, value in summary["settings"].items()]),
         Text(", ".join(f"{name} {number}" for name, number in summary["versions"].items())),
     ]
