@@ -123,6 +123,11 @@ def test_a_cortex_thinner_than_the_blur_gives_no_level():
         find_scanner(simulate(bone, Protocol(blur_fwhm=0.6)).scan, None, RestoreSettings(blur_fwhm=0.6, marrow=0))
 
 
+def test_a_marrow_level_that_was_not_given_is_always_noted():
+    assert not Scanner((0.4,) * 3, 0, 1800).notes
+    assert "BV/TV reads 0.015 too low" in Scanner((0.4,) * 3, 0, 1800, marrow_source="marrow spaces").notes[0]
+
+
 def test_auto_restores_clinical_scans_whose_inputs_can_be_had(limb, plates):
     cube, given = simulate(plates(), Protocol()).scan, RestoreSettings(blur_fwhm=0.4, marrow=0, bone=1800)
     assert suits_restore(*limb)

@@ -11,6 +11,7 @@ from bonerisk.grid import bounding_box, respace
 from bonerisk.image import Image
 from bonerisk.trabecular.clinical.deconvolution import FIT_WIDENING, FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.settings import RestoreSettings
+from bonerisk.trabecular.methods.grey import otsu_threshold, quantile
 
 if TYPE_CHECKING:
     from bonerisk.trabecular.clinical.edges import Edges
@@ -21,6 +22,8 @@ SOLID_DENSITY = 1200.0
 _FINEST_CLINICAL_PIXEL = 0.09
 # The blurs in mm over which restoring gave the truest BV/TV and Tb.Th in simulation.
 _USEFUL_BLUR = (0.15, 1.5)
+# Trabeculae that reach this share of the contrast are not hidden by the blur.
+_RESOLVED_SHARE = 0.7
 # Past this, its mask overlaps the truth no better than a threshold's does.
 _WIDEST_TRACED_BLUR = 0.8
 # Edges are sought this many mm around the region: the blur changes across the field of view.
@@ -80,15 +83,17 @@ class Scanner:
     @property
     def notes(self) -> tuple[str, ...]:
         notes = []
-        if self.marrow_is_stand_in:
+        if self.marrow_source != "given":
+            why = "No marrow space is wider than the blur, so the" if self.marrow_is_stand_in else "The"
             notes.append(
-                f"No marrow space is wider than the blur, so the marrow level comes from the {self.marrow_source}. "
-                "If the marrow is darker than that, BV/TV reads too low; give --marrow if you know its level."
+                f"{why} marrow level comes from the {self.marrow_source}. If the marrow is darker than that by a "
+                f"plausible {self.marrow_error:.3g}, BV/TV reads {self.marrow_error / (self.bone - self.marrow):.2g} "
+                "too low; give --marrow if you know its level."
             )
         if self.mean_blur > _WIDEST_TRACED_BLUR:
             notes.append(
-                f"At {self.mean_blur:.2g} mm, the blur hides where single trabeculae lie. Trust BV/TV, not the "
-                "mask or the indices of its shape."
+                f"At {self.mean_blur:.2g} mm, the blur hides where single trabeculae lie. Trust neither the "
+                "mask nor the indices of its shape, and BV/TV only as far as the two levels are right."
             )
         return tuple(notes)
 
@@ -119,9 +124,20 @@ def suits_restore(image: Image, region: np.ndarray | None = None, settings: Rest
     if settings.blur_fwhm is None and max(image.spacing) < _FINEST_CLINICAL_PIXEL:
         return False
     try:
-        return _USEFUL_BLUR[0] <= find_scanner(image, region, settings).mean_blur <= _USEFUL_BLUR[1]
+        scanner = find_scanner(image, region, settings)
     except InputError:
         return False
+    if settings.blur_fwhm is None and _is_resolved(image, region, scanner):
+        return False
+    return _USEFUL_BLUR[0] <= scanner.mean_blur <= _USEFUL_BLUR[1]
+
+
+def _is_resolved(image: Image, region: np.ndarray | None, scanner: Scanner) -> bool:
+    """Whether the region's trabeculae are thicker than the blur, so that a threshold finds their surfaces."""
+    level = otsu_threshold(image.voxels, region)
+    bright = image.voxels >= level
+    typical = quantile(image.voxels, bright if region is None else bright & region, 0.5)
+    return typical - scanner.marrow > _RESOLVED_SHARE * (scanner.bone - scanner.marrow)
 
 
 def central_box(region: np.ndarray, sides: np.ndarray | int) -> tuple[slice, ...]:
