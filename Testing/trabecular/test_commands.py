@@ -97,6 +97,12 @@ def test_auto_picks_one_method_for_a_cohorts_grey_scans(measure, saved, tmp_path
     assert [path.name for path in (results.folder / "fine").iterdir()] == ["bone.seg.nrrd"]
 
 
+@pytest.mark.parametrize("size", [0.06, 0.2])
+def test_a_mask_has_no_say_in_the_cohorts_method(measure, saved, size):
+    scans = [saved("grey", synthetic.scan_of(BONE, 0.02)), saved("mask", Image(BONE.astype(np.uint8), (size,) * 3))]
+    assert [row["method"] for row in measure(*scans, "--jobs", 1, "--no-maps").rows] == ["otsu", "binary"]
+
+
 def test_a_refused_scan_leaves_no_files(measure, saved, tmp_path):
     with pytest.raises(InputError, match="constant"):
         measure(saved("flat", Image(np.zeros((9, 9, 9)), (0.1,) * 3)))

@@ -25,6 +25,36 @@ def test_a_scan_gives_its_bone_and_a_row_of_described_columns():
     assert not specimen.notes
 
 
+@pytest.mark.parametrize(("size", "noise"), [(0.02, 150), (0.02, 300), (0.06, 300)])
+def test_auto_quietens_noise_that_would_fill_the_marrow_with_specks(size, noise):
+    bone = synthetic.trabeculae((64, 64, 64), 16)
+    truth, scan = measure(Image(bone, (size,) * 3), "all").row, synthetic.scan_of(bone, size, 0.5, noise)
+    row = measure(scan.with_voxels(scan.voxels), "all").row
+    assert row["smoothing_voxels"] > 0
+    assert row["bv_tv"] == pytest.approx(truth["bv_tv"], rel=0.1)
+    assert row["tb_sp_mm"] == pytest.approx(truth["tb_sp_mm"], rel=0.25)
+
+
+def test_a_method_named_is_not_smoothed_but_its_specks_are_noted():
+    specimen = measure(synthetic.scan_of(BONE, 0.02, 0.5, 250), "all", TrabecularSettings(method="otsu"))
+    assert "smoothing_voxels" not in specimen.row
+    assert any("specks" in note for note in specimen.notes)
+
+
+@pytest.mark.parametrize(("labels", "method"), [((1, 2), "binary"), ((126, 127), "binary"), ((50, 900), "otsu")])
+def test_two_close_labels_are_a_mask(labels, method):
+    voxels = BONE * np.repeat(labels, 24).astype(np.int16)
+    assert measure(Image(voxels, (0.02,) * 3), "all").row["method"] == method
+
+
+def test_auto_does_not_restore_trabeculae_that_are_thicker_than_the_blur():
+    bone = synthetic.lattice(64, 16, 6, 4)
+    scan = synthetic.scan_of(bone, 0.1, 0.7)
+    row = measure(scan.with_voxels(scan.voxels)).row
+    assert row["method"] == "half-maximum"
+    assert row["bv_tv"] == pytest.approx(bone.mean(), rel=0.02)
+
+
 def test_contrast_and_densities():
     image = replace(synthetic.scan_of(BONE, 0.03, 0, 45), unit="grey", calibration=Calibration(0.5, 20))
     row = measure(image).row

@@ -36,6 +36,7 @@ COLUMNS = (
     Column("voxel_mm", "Voxel side", "mm", "Of the grid that was measured; the geometric mean if it is not cubic."),
     Column("threshold", "Threshold", "", "The lowest value that is bone, after the method's filter."),
     Column("threshold_mg_cm3", "Density threshold", "mg/cm³", "The same as a mineral density."),
+    Column("smoothing_voxels", "Smoothing", "voxels", "σ of the Gaussian with which auto quietened a noisy scan."),
     Column("arg_sd_limit", "ARG's limit", "", "The limit of the region's SD that was assessed best."),
     *(
         Column(f"dice_{name.replace('-', '_')}", f"Dice with {name}", "", "Overlap of the two masks.")

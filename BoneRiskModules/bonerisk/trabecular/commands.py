@@ -19,7 +19,14 @@ from bonerisk.study.run import Results, Run
 from bonerisk.study.settings import StudySettings
 from bonerisk.trabecular import sections
 from bonerisk.trabecular.columns import COLUMNS
-from bonerisk.trabecular.methods.choice import Choice, choose_for_grey, may_be_blurred, resolution
+from bonerisk.trabecular.methods.choice import (
+    Choice,
+    choose_by_header,
+    choose_for_grey,
+    is_mask,
+    may_be_blurred,
+    resolution,
+)
 from bonerisk.trabecular.pipeline import Specimen, calibrated, measure_structure, segment_scan
 from bonerisk.trabecular.regions import Region, are_compartments, find_region
 from bonerisk.trabecular.settings import TrabecularSettings
@@ -69,20 +76,32 @@ def _choose_for_cohort(scans: Sequence[Scan], settings: TrabecularSettings, read
     """
     if settings.method != "auto" or len(scans) == 1:
         return None
+
+    def read(scan: Scan) -> Image:
+        return calibrated(read_image(scan.files["image"], reading.for_scan(scan)), settings)
+
     headers = []
     for scan in sorted(scans, key=lambda scan: scan.title)[:: -(-len(scans) // _MOST_SURVEYED)]:
         with suppress(BoneRiskError, OSError):
             header = calibrated(read_header(scan.files["image"], reading.for_scan(scan)), settings)
             header.require_spacing()
             headers.append((replace(header, voxels=header.voxels[:1, :1, :1].copy()), scan))
+    # Masks have no say. Only their voxels tell them, so those are read where the headers disagree.
+    if len({choose_by_header(header).method for header, _ in headers}) > 1:
+        mixed, headers = headers, []
+        for header, scan in mixed:
+            with suppress(BoneRiskError, OSError):
+                if not is_mask(read(scan)):
+                    headers.append((header, scan))
     all_calibrated = all(header.calibration for header, _ in headers)
-    for image, scan in sorted(headers, key=lambda pair: -resolution(pair[0])):
+    for header, scan in sorted(headers, key=lambda pair: -resolution(pair[0])):
+        if not may_be_blurred(header, settings):
+            return choose_by_header(header if all_calibrated else header.with_voxels(header.voxels))
         with suppress(BoneRiskError, OSError):
-            if not may_be_blurred(image, settings):
-                return choose_for_grey(image if all_calibrated else image.with_voxels(image.voxels), None, settings)
-            image = calibrated(read_image(scan.files["image"], reading.for_scan(scan)), settings)
+            image = read(scan)
             image.require_finite()
-            return choose_for_grey(image, find_region(image, region_of(scan, image, reading))[0], settings)
+            if not is_mask(image):
+                return choose_for_grey(image, find_region(image, region_of(scan, image, reading))[0], settings)
     return None
 
 

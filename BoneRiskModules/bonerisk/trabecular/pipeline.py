@@ -172,7 +172,7 @@ def _segment_region(
 
     box = surroundings(image, region)
     part, inside = image.crop(box), None if region is None else region[box]
-    found = segment(part, inside, replace(settings, method=method), portion(progress, 0, 0.7), scanner)
+    found = segment(part, inside, settings, portion(progress, 0, 0.7), scanner, method)
     row = {
         **found.figures,
         **({"cnr": np.nan} if method == "binary" else quality.grey_figures(part, found.bone, inside)),
@@ -184,8 +184,9 @@ def _segment_region(
     if part.shape != image.shape:
         bone = np.zeros(image.shape, bool)
         bone[box] = found.bone
+    notes = (*found.notes, *quality.speckle_notes(found.bone, inside))
     specimen = Specimen(
-        image.with_voxels(bone), region, row, found.notes, found.details, images, take_views(image, region), settings
+        image.with_voxels(bone), region, row, notes, found.details, images, take_views(image, region), settings
     )
     if scanner and settings.sensitivity:
         return _with_sensitivity(specimen, part, inside, scanner, portion(progress, 0.8, 1))

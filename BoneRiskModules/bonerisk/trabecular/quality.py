@@ -10,6 +10,8 @@ from bonerisk.grid import bounding_box
 from bonerisk.image import Image
 from bonerisk.trabecular.methods.choice import HR_PQCT, resolution
 from bonerisk.trabecular.methods.grey import mean_and_sd
+from bonerisk.trabecular.methods.speckle import BLURRED_SPECKS, is_speckled
+from bonerisk.trabecular.wholebone.shapes import beside
 
 # Along any side. The distances are kept in 16 bits.
 _FEWEST_VOXELS, _MOST_VOXELS = 3, 16_000
@@ -79,7 +81,8 @@ def grey_figures(image: Image, bone: np.ndarray, region: np.ndarray | None) -> d
     marrow, noise = mean_and_sd(image.voxels, ~bone if region is None else region > bone)
     figures = {"cnr": (mean_and_sd(image.voxels, bone)[0] - marrow) / (noise or np.nan)}
     if line := image.calibration:
-        for name, part in (("tb_bmd_mg_cm3", region), ("tb_tmd_mg_cm3", _peeled(bone))):
+        # The bone's surface voxels are part marrow.
+        for name, part in (("tb_bmd_mg_cm3", region), ("tb_tmd_mg_cm3", ~beside(~bone))):
             figures[name] = line.slope * mean_and_sd(image.voxels, part)[0] + line.intercept
     return figures
 
@@ -98,6 +101,14 @@ def resolution_notes(image: Image, method: str) -> Iterator[str]:
         )
 
 
+def speckle_notes(bone: np.ndarray, region: np.ndarray | None) -> Iterator[str]:
+    if is_speckled(bone, region, BLURRED_SPECKS):
+        yield (
+            "The marrow is full of specks, which make Tb.Sp too low, and Tb.N and Conn.D too high. "
+            "If they are noise, use --method gauss."
+        )
+
+
 def result_notes(row: Mapping[str, Any], side: float) -> Iterator[str]:
     """What in a row of results, measured on voxels up to `side` mm long, calls for a second look."""
     if row["cnr"] < 1:
@@ -110,13 +121,3 @@ def result_notes(row: Mapping[str, Any], side: float) -> Iterator[str]:
         yield "Conn.D is negative: the bone walls off more pockets of marrow than it has loops, as closed plates do."
     if row["tb_th_mm"] < _RESOLVED_VOXELS * side:
         yield f"The trabeculae are under {_RESOLVED_VOXELS} voxels thick, so Tb.Th is barely resolved."
-
-
-def _peeled(bone: np.ndarray) -> np.ndarray:
-    """The bone less its surface voxels, which are part marrow."""
-    core = bone.copy()
-    for axis in range(3):
-        source, target = np.moveaxis(bone, axis, 0), np.moveaxis(core, axis, 0)
-        target[1:] &= source[:-1]
-        target[:-1] &= source[1:]
-    return core

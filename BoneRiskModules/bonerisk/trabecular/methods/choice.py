@@ -28,18 +28,23 @@ def choose_method(
         return Choice(settings.method)
     if settings.threshold is not None or settings.density_threshold is not None:
         return Choice("threshold", "auto chose threshold, as one was given.")
-    if distinct_values(image.voxels, 2):
-        return Choice("binary", "auto chose binary: the scan has two values, so it is a mask already.")
+    if is_mask(image):
+        return Choice("binary", "auto chose binary: the scan is a mask already.")
     return for_grey or choose_for_grey(image, region, settings)
 
 
 def choose_for_grey(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Choice:
-    """The method that suits a grey scan. Its voxels are only looked at if `may_be_blurred`."""
+    """The method that suits a grey scan."""
     if may_be_blurred(image, settings):
         from bonerisk.trabecular.clinical import suits_restore
 
         if suits_restore(image, region, settings):
             return Choice("restore", "auto chose restore: the scanner's blur hides the trabeculae, and it is known.")
+    return choose_by_header(image)
+
+
+def choose_by_header(image: Image) -> Choice:
+    """The method that suits a grey scan's voxel size and calibration, short of restoring it."""
     size = resolution(image)
     if size > HR_PQCT:
         return Choice("fch", f"auto chose fch, which suits clinical CT: the voxels reach {size:.3g} mm.")
@@ -48,6 +53,12 @@ def choose_for_grey(image: Image, region: np.ndarray | None, settings: Trabecula
     if size > MICRO_CT:
         return Choice("gauss", f"auto chose gauss, the standard for calibrated HR-pQCT: the voxels are {size:.3g} mm.")
     return Choice("otsu", f"auto chose otsu: voxels of {size:.3g} mm resolve the trabeculae.")
+
+
+def is_mask(image: Image) -> bool:
+    """Two values, or 0 and two close labels, as for trabeculae and cortex. Air, marrow and bone lie wider apart."""
+    values = distinct_values(image.voxels, 3)
+    return values is not None and (len(values) < 3 or (values[0] == 0 and 2 * values[1] >= values[2]))
 
 
 def may_be_blurred(image: Image, settings: TrabecularSettings) -> bool:

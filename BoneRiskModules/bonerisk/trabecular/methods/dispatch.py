@@ -8,10 +8,10 @@ from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.io.values import distinct_values
 from bonerisk.progress import Progress, silent
-from bonerisk.trabecular.methods import thresholds
+from bonerisk.trabecular.methods import speckle, thresholds
 from bonerisk.trabecular.methods.choice import choose_method
 from bonerisk.trabecular.methods.segmented import Segmented
-from bonerisk.trabecular.settings import TrabecularSettings
+from bonerisk.trabecular.settings import Method, TrabecularSettings
 
 if TYPE_CHECKING:
     from bonerisk.trabecular.clinical import Scanner
@@ -25,15 +25,21 @@ def segment(
     settings: TrabecularSettings | None = None,
     progress: Progress = silent,
     scanner: "Scanner | None" = None,
+    chosen: Method | None = None,
 ) -> Segmented:
     """The bone in a region of a scan, on the scan's own grid.
 
     Filters see the region's surroundings, and statistics do not. `restore` measures the `scanner` if none is given.
+    `chosen` is the method that auto has picked already.
     """
     settings = settings or TrabecularSettings()
-    match choose_method(image, region, settings).method:
+    match chosen or choose_method(image, region, settings).method:
         case "binary":
             found = _binary(image)
+        case "otsu" if settings.method == "auto":
+            found = speckle.without_speckle(thresholds.otsu, image, region, speckle.RESOLVED_SPECKS)
+        case "half-maximum" if settings.method == "auto":
+            found = speckle.without_speckle(thresholds.half_maximum, image, region, speckle.BLURRED_SPECKS)
         case "otsu":
             found = thresholds.otsu(image, region)
         case "half-maximum":
