@@ -35,7 +35,13 @@ def table_row(benchmark):
     peer = f"{name} {seconds:,.{0 if seconds >= 100 else 3}{'f' if seconds >= 100 else 'g'}}"
     peer += f" (from {benchmark.peer_share:.1%} of the work)" if benchmark.peer_share < 1 else ""
     goal = "" if benchmark.goal is None else f"{benchmark.goal:g}× {'met' if ratio >= benchmark.goal else '**missed**'}"
-    return [*cells, peer, f"{ratio:.1f}×", goal, agreement[name] or ("checked" if benchmark.check else "")]
+    return [
+        *cells,
+        peer,
+        f"{ratio:.{1 if ratio >= 1 else 2}f}×",
+        goal,
+        agreement[name] or ("checked" if benchmark.check else ""),
+    ]
 
 
 def main():

@@ -35,4 +35,6 @@ def benchmarks(size, scratch):
     study = command("trabecular", "measure", "--cohort", scratch / "cohort.csv", out=scratch)
     peers = {"one core": partial(on_one_core, study)} if hasattr(psutil.Process, "cpu_affinity") else {}
     goal = 1.7 if size == "large" else None
-    yield Benchmark("A cohort", f"{count:,} scans of {SIDE}³", study, peers, same_results, goal, interface="command")
+    yield Benchmark(
+        "A cohort", f"{count:,} scans of {SIDE}³", study, peers, same_results, goal, interface="command line"
+    )

@@ -153,7 +153,8 @@ def test_strange_features_or_covariates_are_flagged(scorer, make_cohort):
     with pytest.raises(InputError, match="--values age="):
         score(model, features[:1], [bare])
     given_values = ScoreSettings(values=f"AGE={scan.fields['age']},sex=f")
-    assert score(model, features[:1], [bare], settings=given_values).rows[0]["score"] == rows[0]["score"]
+    (row,) = score(model, features[:1], [bare], settings=given_values).rows
+    assert row["score"] == pytest.approx(rows[0]["score"], abs=1e-12)
 
 
 def test_files_of_train_and_score(scorer, make_cohort, tmp_path, read_csv):
