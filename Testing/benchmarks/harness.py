@@ -4,13 +4,17 @@ Each other file here has `benchmarks(size, scratch)`, which yields `Benchmark`s 
 or "large" (ten times the usual work), on synthetic inputs that it writes to the folder `scratch`.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -60,6 +64,20 @@ def command(*arguments, out):
         return folder
 
     return run
+
+
+def with_first_runs(benchmarks):
+    """The benchmarks, each command among them followed by its first run ever, which compiles its kernels."""
+
+    def uncompiled(call):
+        with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+            return call()
+
+    for benchmark in benchmarks:
+        yield benchmark
+        if benchmark.interface == "command line":
+            name, call = f"{benchmark.name}, first run ever", partial(uncompiled, benchmark.ours)
+            yield Benchmark(name, benchmark.input, call, interface=benchmark.interface)
 
 
 def measure(call):

@@ -10,7 +10,7 @@ HERE = Path(__file__).resolve().parent
 # Not this folder: its files are named like the analyses.
 sys.path[0] = str(HERE.parent)
 
-from benchmarks.harness import SIZES, measure  # noqa: E402
+from benchmarks.harness import SIZES, measure, with_first_runs  # noqa: E402
 
 SUITES = sorted(path.stem for path in HERE.glob("*.py") if path.stem not in ("harness", "run"))
 HEADINGS = ("Work", "Through", "Input", "Ours (s)", "Memory (MiB)", "Fastest peer (s)", "Ratio", "Goal", "Agreement")
@@ -54,7 +54,8 @@ def main():
         print(f"\n### {suite}\n\n| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
         for size in options.sizes:
             with tempfile.TemporaryDirectory() as scratch:
-                for benchmark in importlib.import_module(f"benchmarks.{suite}").benchmarks(size, Path(scratch)):
+                benchmarks = importlib.import_module(f"benchmarks.{suite}").benchmarks(size, Path(scratch))
+                for benchmark in with_first_runs(benchmarks) if size == "small" else benchmarks:
                     if options.only.lower() in benchmark.name.lower():
                         print(f"| {' | '.join(table_row(benchmark))} |", flush=True)
 
