@@ -79,6 +79,8 @@ def _thin(cells: np.ndarray, progress: Progress) -> None:
         before = left
         for side in (-plane, plane, -row, row, -1, 1):
             progress(1 - left / max(total, 1), "")
+            # Peeling shuffles the queue. The order changes no result, but memory order spares the cache.
+            queue[:length].sort()
             peeled, length = _peel(flat, plane, row, side, queue, length)
             left -= peeled
     cells &= _BONE
