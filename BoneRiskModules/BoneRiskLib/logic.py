@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from bonerisk.errors import InputError
 from bonerisk.report.blocks import Column
-from bonerisk.settings import Settings, describe
+from bonerisk.settings import Settings, describe, refuse_unknown
 from bonerisk.study.settings import StudySettings
 from BoneRiskLib import packages, tables
 from BoneRiskLib.examples import exampleFolder, isExample, markExamples
@@ -60,9 +59,7 @@ class Result:
 def records(keywords: Mapping[str, Any], *kinds: type[Settings]) -> list[Any]:
     """One settings record of each kind, filled from keywords."""
     names = [[setting.name for setting in describe(kind)] for kind in kinds]
-    known = [name for own in names for name in own]
-    if unknown := sorted(keywords.keys() - known):
-        raise InputError(f"There is no setting {', '.join(unknown)}. Choose from {', '.join(known)}.")
+    refuse_unknown(keywords, [name for own in names for name in own])
     return [kind(**{n: keywords[n] for n in own if n in keywords}) for kind, own in zip(kinds, names, strict=True)]
 
 

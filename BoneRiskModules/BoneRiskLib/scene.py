@@ -58,14 +58,6 @@ def sourceFile(node: Node) -> Path | None:
     return path if path and path.is_file() else None
 
 
-def writeNode(node: Node, storage: Node, path: Path) -> Path:
-    """Write with a storage node that is in no scene, so that the node keeps its own file name."""
-    storage.SetFileName(str(path))
-    if not storage.WriteData(node):
-        raise InputError(f"{node.GetName()} could not be written to {path.parent}. Check the free disk space.")
-    return path
-
-
 def groupUnder(source: Node | None, name: str, nodes: Iterable[Node]) -> None:
     """Put nodes in a new folder of the subject hierarchy, under the node that they came from."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()

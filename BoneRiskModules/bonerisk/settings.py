@@ -7,7 +7,7 @@ analysis's `settings.py` import nothing heavy.
 import dataclasses
 import math
 import numbers
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import NoneType, UnionType
@@ -96,9 +96,7 @@ class Settings:
     @classmethod
     def from_keywords(cls, **values: Any) -> Self:
         """Like the constructor, but a misspelt name gets a message that lists the right ones."""
-        names = [field.name for field in describe(cls)]
-        if unknown := sorted(values.keys() - names):
-            raise InputError(f"There is no setting {', '.join(unknown)}. Choose from {', '.join(names)}.")
+        refuse_unknown(values, [field.name for field in describe(cls)])
         return cls(**values)
 
     def as_dict(self) -> dict[str, Any]:
@@ -123,6 +121,11 @@ class SeededSettings(Settings):
     """Base of the records of analyses, which may all draw random numbers."""
 
     seed: int = setting(0, "Seed", "Fixes every random step.", low=0, high=2**31 - 1)
+
+
+def refuse_unknown(names: Iterable[str], known: Sequence[str]) -> None:
+    if unknown := sorted(set(names) - set(known)):
+        raise InputError(f"There is no setting {', '.join(unknown)}. Choose from {', '.join(known)}.")
 
 
 def describe(record: type[Settings]) -> tuple[Setting, ...]:
