@@ -13,7 +13,7 @@ MODULES = Path(__file__).resolve().parents[1] / "BoneRiskModules"
 LIBRARY = MODULES / "bonerisk"
 SLICER_ONLY = {"slicer", "qt", "ctk", "vtk", "vtkmodules", "BoneRiskLib"}
 # Each may import those before it. The files at the library's top come first of all.
-LAYERS = ["stats", "io", "report", "study", "learning"]
+LAYERS = ["imaging", "stats", "io", "report", "study", "learning"]
 
 
 def imports(path):

@@ -18,6 +18,7 @@ from scipy import ndimage
 
 from bonerisk.grid import match_labels, respace
 from bonerisk.image import Image
+from bonerisk.imaging.grey import otsu_threshold
 from bonerisk.io import read_image
 from bonerisk.io.records import column_names
 from bonerisk.progress import silent
@@ -26,7 +27,6 @@ from bonerisk.trabecular import TrabecularSettings, local_thickness
 from bonerisk.trabecular.clinical import Protocol, simulate
 from bonerisk.trabecular.clinical.registration import register
 from bonerisk.trabecular.clinical.simulator import total_fwhm
-from bonerisk.trabecular.methods.grey import otsu_threshold
 from bonerisk.trabecular.pipeline import segment_scan
 from bonerisk.trabecular.settings import Method
 from bonerisk.trabecular.wholebone import find_bone

@@ -8,7 +8,7 @@ import pytest
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box, resample
 from bonerisk.hip import HipSettings, find_femurs, measure, synthetic
-from bonerisk.hip.sampling import distances, moved
+from bonerisk.imaging.sampling import distances, moved
 from bonerisk.io import read_image
 from hips import COPIES, REAL, copy_of, real, surface_femurs
 

@@ -6,7 +6,7 @@ from scipy import optimize
 from scipy.spatial.transform import Rotation
 
 from bonerisk.grid import bounding_box, to_sitk
-from bonerisk.hip.sampling import carry, sample
+from bonerisk.imaging.sampling import carry, sample
 
 TOP_MM = 90
 

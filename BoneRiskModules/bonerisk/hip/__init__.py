@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from bonerisk.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from bonerisk.hip.commands import align_images as align_images
-    from bonerisk.hip.commands import measure_images as measure_images
+    from bonerisk.hip.commands import align_files as align_files
+    from bonerisk.hip.commands import measure_files as measure_files
     from bonerisk.hip.densities import measure as measure
     from bonerisk.hip.femur import find_femurs as find_femurs
     from bonerisk.hip.registration import assess as assess
     from bonerisk.hip.registration import register as register
-    from bonerisk.hip.scoring import score_images as score_images
+    from bonerisk.hip.scoring import score_files as score_files
     from bonerisk.hip.settings import AlignSettings as AlignSettings
     from bonerisk.hip.settings import HipScoreSettings as HipScoreSettings
     from bonerisk.hip.settings import HipSettings as HipSettings
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 __getattr__, __all__ = lazy_exports(
     __name__,
-    commands=["align_images", "measure_images"],
+    commands=["align_files", "measure_files"],
     densities=["measure"],
     femur=["find_femurs"],
     registration=["assess", "register"],
-    scoring=["score_images"],
+    scoring=["score_files"],
     settings=["AlignSettings", "HipScoreSettings", "HipSettings", "HipTrainSettings"],
     training=["train_model"],
 )

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from bonerisk.hip.heads import Head
-from bonerisk.hip.sampling import carry, enclosed, sample, unit
 from bonerisk.image import Image, Segment
+from bonerisk.imaging.sampling import carry, enclosed, sample, unit
 
 NECK_WIDTH_MM = 15.0
 # The lesser trochanter ends about this many head radii below the place where neck and shaft axes cross.

@@ -39,10 +39,10 @@ def measure(
     tissues: Tissues = None,
 ) -> "Results":
     """Find and segment the proximal femurs of a CT, and measure their density and shape."""
-    from bonerisk.hip.commands import measure_images
+    from bonerisk.hip.commands import measure_files
 
     files = {"mask": mask, "phantom": phantom, "tissues": tissues}
-    return measure_images(images, cohort, files, settings, reading, study, progress)
+    return measure_files(images, cohort, files, settings, reading, study, progress)
 
 
 @command(app)
@@ -58,9 +58,9 @@ def align(
     start: Start = None,
 ) -> "Results":
     """Register a femur to a reference femur with nine parameters, and judge the result."""
-    from bonerisk.hip.commands import align_images
+    from bonerisk.hip.commands import align_files
 
-    return align_images(image, reference, mask, reference_mask, start, settings, reading, study, progress)
+    return align_files(image, reference, mask, reference_mask, start, settings, reading, study, progress)
 
 
 @command(app)
@@ -93,10 +93,10 @@ def score(
     start: Start = None,
 ) -> "Results":
     """Score hips against a library. A labelled cohort also validates it."""
-    from bonerisk.hip.scoring import score_images
+    from bonerisk.hip.scoring import score_files
 
     files = {"mask": mask, "phantom": phantom, "tissues": tissues, "start": start}
-    return score_images(images, model, cohort, files, settings, reading, study, progress)
+    return score_files(images, model, cohort, files, settings, reading, study, progress)
 
 
 @command(app)

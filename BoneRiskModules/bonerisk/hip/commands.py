@@ -30,7 +30,7 @@ def gather(
     return gather_cohort(images, table, shared_files=dict.fromkeys(FILES) | dict(files or {}), classes=classes)
 
 
-def measure_images(
+def measure_files(
     images: Sequence[File] | None = None,
     cohort: File | None = None,
     files: Files | None = None,
@@ -52,7 +52,7 @@ def _measure(scan: Scan, progress: Progress, settings: HipSettings, reading: Rea
     image, hips = measure_scan(scan, settings, reading)
     return Outcome(
         [hip.row for hip in hips],
-        outputs.measure_files(image, hips),
+        outputs.femur_outputs(image, hips),
         outputs.measure_notes(image, hips),
         outputs.measure_details(hips),
         thumbnail=pictures.region_pictures(hips[0], 1, 220)[0],
@@ -60,7 +60,7 @@ def _measure(scan: Scan, progress: Progress, settings: HipSettings, reading: Rea
     )
 
 
-def align_images(
+def align_files(
     image: File,
     reference: File,
     mask: File | None = None,

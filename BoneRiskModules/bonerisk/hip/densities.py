@@ -12,9 +12,9 @@ from bonerisk.hip.anatomy import HEAD, INTERTROCHANTER, NECK, TROCHANTER
 from bonerisk.hip.calibration import DensityScale, calibrate, stored_unit
 from bonerisk.hip.femur import Femur, find_femurs
 from bonerisk.hip.projection import Projection, project
-from bonerisk.hip.sampling import sample
 from bonerisk.hip.settings import HipSettings
 from bonerisk.image import Image, Segmentation, Unit
+from bonerisk.imaging.sampling import sample
 
 PARTS = {
     "neck": (NECK,),

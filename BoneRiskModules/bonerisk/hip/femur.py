@@ -12,9 +12,9 @@ from bonerisk.grid import bounding_box, resample
 from bonerisk.hip import screening
 from bonerisk.hip.anatomy import Anatomy, find_anatomy, posterior_bulge
 from bonerisk.hip.heads import Head, find_heads
-from bonerisk.hip.sampling import around, moved, offsets
 from bonerisk.hip.segmentation import Levels, levels_around, segment_femur, surroundings
 from bonerisk.image import Image
+from bonerisk.imaging.sampling import around, moved, offsets
 
 SIDES = ("left", "right")
 _MOST_TRIES = 6

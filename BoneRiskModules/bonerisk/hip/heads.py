@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from bonerisk.compiled import kernel
-from bonerisk.hip.sampling import around, cubic, sample, smoothed, unit
 from bonerisk.image import Image
+from bonerisk.imaging.sampling import around, cubic, sample, smoothed, unit
 
 # Adults' heads measure 36 to 60 mm across. The range leaves room on both sides.
 RADIUS_RANGE_MM = (13.0, 34.0)

@@ -11,9 +11,9 @@ from bonerisk.hip.anatomy import Anatomy
 from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import Femur
 from bonerisk.hip.registration import lower_end
-from bonerisk.hip.sampling import carry, sample
 from bonerisk.hip.similarity import pack
 from bonerisk.image import Image, Unit
+from bonerisk.imaging.sampling import carry, sample
 from bonerisk.learning.modelfile import storable
 
 _MARGIN_MM = 10.0

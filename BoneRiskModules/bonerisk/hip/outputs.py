@@ -13,8 +13,8 @@ from bonerisk.hip.columns import FIGURES, PARTS
 from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import SIDES, Femur
 from bonerisk.hip.registration import Alignment, lower_end
-from bonerisk.hip.sampling import moved, offsets
 from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.imaging.sampling import moved, offsets
 from bonerisk.io.transforms import transform_text
 from bonerisk.report.blocks import Column, Gallery, Section, Table, Text
 from bonerisk.study.outcome import Content
@@ -32,7 +32,7 @@ def cleared(signed: Image) -> Image:
     return replace(signed, voxels=np.where(signed.voxels == 0, np.float32(np.nan), signed.voxels))
 
 
-def measure_files(image: Image, hips: Sequence[Hip]) -> dict[str, Content]:
+def femur_outputs(image: Image, hips: Sequence[Hip]) -> dict[str, Content]:
     """The femurs and their regions on the scan's grid, and each one's projection."""
     femurs, regions = np.zeros(image.shape, np.uint8), np.zeros(image.shape, np.uint8)
     femur_segments, region_segments = [], []

@@ -11,8 +11,8 @@ from bonerisk.hip.calibration import DensityScale
 from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import Femur
 from bonerisk.hip.projection import PIXEL_MM
-from bonerisk.hip.sampling import carry, sample
 from bonerisk.image import Image
+from bonerisk.imaging.sampling import carry, sample
 from bonerisk.report.blocks import Picture
 from bonerisk.report.charts import chart
 from bonerisk.report.pictures import slice_picture

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from bonerisk.hip.anatomy import Anatomy
-from bonerisk.hip.sampling import carry, sample
 from bonerisk.image import Image
+from bonerisk.imaging.sampling import carry, sample
 
 PIXEL_MM = 1.0
 

@@ -19,11 +19,11 @@ from bonerisk.hip.inputs import File, Files, measure_scan, only
 from bonerisk.hip.library import UNIT_NAMES, Library
 from bonerisk.hip.maps import resemblance
 from bonerisk.hip.registration import Alignment
-from bonerisk.hip.sampling import moved
 from bonerisk.hip.scorers import SimilarityScorer, feature_rows, traits_of
 from bonerisk.hip.settings import HipScoreSettings
 from bonerisk.hip.similarity import MEASURES, compare
 from bonerisk.image import Image
+from bonerisk.imaging.sampling import moved
 from bonerisk.io.settings import ReadSettings
 from bonerisk.learning.finishing import finish_scoring
 from bonerisk.learning.model import Model, load_model
@@ -50,7 +50,7 @@ class Likeness:
     resemblance: Image
 
 
-def score_images(
+def score_files(
     images: Sequence[File] | None,
     model: File,
     cohort: File | None = None,
@@ -142,7 +142,7 @@ def _score(scan: Scan, progress: Progress, model: Path, settings: HipScoreSettin
     if not likenesses:
         raise InputError(" ".join(failures))
 
-    files = outputs.measure_files(image, hips)
+    files = outputs.femur_outputs(image, hips)
     for likeness in likenesses:
         hip, matrix = likeness.hip, likeness.alignment.matrix
         ending = outputs.named("", "", hip, hips)

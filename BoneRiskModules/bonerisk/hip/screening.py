@@ -6,9 +6,9 @@ from scipy import ndimage
 from bonerisk.errors import InputError
 from bonerisk.hip.anatomy import Anatomy
 from bonerisk.hip.heads import Head, sphere_directions
-from bonerisk.hip.sampling import around, sample
 from bonerisk.hip.segmentation import Levels
 from bonerisk.image import Image
+from bonerisk.imaging.sampling import around, sample
 
 # Dense cortex stays under these, and a scanner's range ends near 3000 HU.
 _METAL_HU, _METAL_MG_CM3 = 2800, 2000

@@ -13,8 +13,8 @@ from skimage.segmentation import watershed
 
 from bonerisk.grid import bounding_box
 from bonerisk.hip.heads import Head
-from bonerisk.hip.sampling import around, cubic, distances, enclosed, offsets, smoothed, unit
 from bonerisk.image import Image
+from bonerisk.imaging.sampling import around, cubic, distances, enclosed, offsets, smoothed, unit
 
 STEP_MM = 1.5
 # How far from the head's centre the femur is followed: well past the lesser trochanter.

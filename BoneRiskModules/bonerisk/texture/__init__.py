@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from bonerisk.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from bonerisk.texture.commands import measure_images as measure_images
-    from bonerisk.texture.commands import score_images as score_images
+    from bonerisk.texture.commands import measure_files as measure_files
+    from bonerisk.texture.commands import score_files as score_files
     from bonerisk.texture.commands import train_model as train_model
     from bonerisk.texture.measuring import Texture as Texture
     from bonerisk.texture.measuring import measure as measure
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __getattr__, __all__ = lazy_exports(
     __name__,
-    commands=["measure_images", "score_images", "train_model"],
+    commands=["measure_files", "score_files", "train_model"],
     measuring=["Texture", "measure"],
     outlines=["Outline", "from_corners"],
     settings=["TextureScoreSettings", "TextureSettings", "TextureTrainSettings"],

@@ -36,9 +36,9 @@ def measure(
     region: Region = None,
 ) -> "Results":
     """Measure the texture of radiographs, or of one slice of a volume."""
-    from bonerisk.texture.commands import measure_images
+    from bonerisk.texture.commands import measure_files
 
-    return measure_images(images, cohort, region, settings, reading, study, progress)
+    return measure_files(images, cohort, region, settings, reading, study, progress)
 
 
 @command(app)
@@ -69,9 +69,9 @@ def score(
     region: Region = None,
 ) -> "Results":
     """Score radiographs with a trained model. A labelled cohort also validates it."""
-    from bonerisk.texture.commands import score_images
+    from bonerisk.texture.commands import score_files
 
-    return score_images(images, model, cohort, region, settings, reading, study, progress)
+    return score_files(images, model, cohort, region, settings, reading, study, progress)
 
 
 @command(app)

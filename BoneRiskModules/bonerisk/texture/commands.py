@@ -35,7 +35,7 @@ from bonerisk.texture.settings import (
 _TITLES = {"ensemble": "the ensemble", "cui": "Cui et al.'s pipeline", "kavya": "Kavya and Joshi's pipeline"}
 
 
-def measure_images(
+def measure_files(
     inputs: Sequence[Path] | None,
     table: Path | None = None,
     region: Path | str | None = None,
@@ -124,7 +124,7 @@ def train_model(
         )
 
 
-def score_images(
+def score_files(
     inputs: Sequence[Path] | None,
     model_file: Path,
     table: Path | None = None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from bonerisk.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from bonerisk.trabecular.commands import measure_scans as measure_scans
+    from bonerisk.trabecular.commands import measure_files as measure_files
     from bonerisk.trabecular.methods.dispatch import segment as segment
     from bonerisk.trabecular.pipeline import Specimen as Specimen
     from bonerisk.trabecular.pipeline import measure as measure
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 __getattr__, __all__ = lazy_exports(
     __name__,
-    commands=["measure_scans"],
+    commands=["measure_files"],
     pipeline=["Specimen", "measure"],
     settings=["TrabecularSettings"],
     **{

@@ -28,9 +28,9 @@ def measure(
     region: RegionOption = None,
 ) -> "Results":
     """Segment trabecular bone, and measure its volume, thickness, spacing, connectivity and anisotropy."""
-    from bonerisk.trabecular.commands import measure_scans
+    from bonerisk.trabecular.commands import measure_files
 
-    return measure_scans(images, cohort, region, settings, reading, study, progress)
+    return measure_files(images, cohort, region, settings, reading, study, progress)
 
 
 @command(app)

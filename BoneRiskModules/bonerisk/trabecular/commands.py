@@ -35,7 +35,7 @@ from bonerisk.trabecular.wholebone.compartments import TRABECULAR
 _MOST_SURVEYED = 24
 
 
-def measure_scans(
+def measure_files(
     images: Sequence[Path] | None,
     table: Path | None = None,
     region: str | Path | None = None,

@@ -14,7 +14,7 @@ from bonerisk.study.outcome import Content
 from bonerisk.study.run import Results, Run
 from bonerisk.study.settings import StudySettings
 from bonerisk.trabecular import synthetic
-from bonerisk.trabecular.commands import measure_scans
+from bonerisk.trabecular.commands import measure_files
 from bonerisk.trabecular.pipeline import REGION
 
 _SIDE, _SMALL_SIDE = 112, 56
@@ -50,4 +50,4 @@ def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
     folder = Path(study.out or "trabecular")
     example = write_example(None, replace(study, out=str(folder / "example")), portion(progress, 0, 0.2))
     study, progress = replace(study, out=str(folder)), portion(progress, 0.2, 1)
-    return measure_scans([example.folder / "cube.nrrd"], study=study, progress=progress)
+    return measure_files([example.folder / "cube.nrrd"], study=study, progress=progress)

@@ -8,10 +8,10 @@ import numpy as np
 from bonerisk.errors import InputError, LimitError
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image
+from bonerisk.imaging.grey import mean_and_sd
+from bonerisk.imaging.morphology import beside
 from bonerisk.trabecular.methods.choice import HR_PQCT, resolution
-from bonerisk.trabecular.methods.grey import mean_and_sd
 from bonerisk.trabecular.methods.speckle import BLURRED_SPECKS, is_speckled
-from bonerisk.trabecular.wholebone.shapes import beside
 
 # Along any side. The distances are kept in 16 bits.
 _FEWEST_VOXELS, _MOST_VOXELS = 3, 16_000

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bonerisk.image import Image
-from bonerisk.trabecular.methods import filters
+from bonerisk.imaging import filters
 
 MARROW_DENSITY, BONE_DENSITY = 0.0, 900.0
 

@@ -6,10 +6,10 @@ import pytest
 import SimpleITK as sitk
 
 from bonerisk.errors import InputError
+from bonerisk.imaging.morphology import coarsened
 from bonerisk.io import read_image, write_image
 from bonerisk.trabecular import TrabecularSettings, measure
 from bonerisk.trabecular.clinical import Protocol, compare, simulate
-from bonerisk.trabecular.wholebone.shapes import coarsened
 from bonerisk.trabecular.wholebone.synthetic import long_bone
 
 SCANNER = ("--blur-fwhm", "0.4,0.4,0.5", "--marrow", 0, "--bone", 1800)

@@ -9,13 +9,13 @@ from skimage.filters import threshold_otsu
 
 from bonerisk.errors import InputError, LimitError
 from bonerisk.image import Calibration, Image
+from bonerisk.imaging import filters
+from bonerisk.imaging.components import grow
+from bonerisk.imaging.grey import mean_and_sd, otsu_threshold
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular import TrabecularSettings, segment, synthetic
-from bonerisk.trabecular.components import grow
-from bonerisk.trabecular.methods import filters
 from bonerisk.trabecular.methods.choice import choose_method
 from bonerisk.trabecular.methods.fch import distance_ratio
-from bonerisk.trabecular.methods.grey import mean_and_sd, otsu_threshold
 from bonerisk.trabecular.methods.thresholds import laplace_hamming_response
 from plain import trabecular as plain
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from bonerisk.imaging.distance import UNIT, Distances
 from bonerisk.trabecular import local_thickness, synthetic
-from bonerisk.trabecular.structure.distance import UNIT, Distances
 from plain import trabecular as plain
 
 CUBIC = np.ones(3)

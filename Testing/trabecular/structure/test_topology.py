@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 from skimage import measure, morphology
 
+from bonerisk.imaging.components import Components, fill_cavities, grow, keep_largest
 from bonerisk.trabecular import morphometry, synthetic
-from bonerisk.trabecular.components import Components, fill_cavities, grow, keep_largest
 from bonerisk.trabecular.structure.euler import euler_contribution, euler_number
 from bonerisk.trabecular.structure.extension import extend
 from bonerisk.trabecular.structure.skeleton import skeletonize

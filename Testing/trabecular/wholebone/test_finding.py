@@ -9,11 +9,11 @@ from scipy import ndimage
 
 from bonerisk.errors import InputError
 from bonerisk.image import Calibration, Image
+from bonerisk.imaging.morphology import coarsened
 from bonerisk.io import read_image
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular.clinical import Protocol, simulate
 from bonerisk.trabecular.wholebone import find_bone, finding, measure_compartments
-from bonerisk.trabecular.wholebone.shapes import coarsened
 from bonerisk.trabecular.wholebone.synthetic import long_bone
 
 

@@ -33,9 +33,9 @@ def compare(
     region: RegionOption = None,
 ) -> "Results":
     """Register a clinical scan to its micro-CT, and judge each method against it. --method auto runs them all."""
-    from bonerisk.trabecular.clinical.commands import compare_scans
+    from bonerisk.trabecular.clinical.commands import compare_files
 
-    return compare_scans(scan, reference, cohort, region, settings, reference_settings, reading, study, progress)
+    return compare_files(scan, reference, cohort, region, settings, reference_settings, reading, study, progress)
 
 
 @command(app)
@@ -50,9 +50,9 @@ def correct(
     region: RegionOption = None,
 ) -> "Results":
     """Measure new scans, and correct their indices towards micro-CT."""
-    from bonerisk.trabecular.clinical.commands import correct_scans
+    from bonerisk.trabecular.clinical.commands import correct_files
 
-    return correct_scans(images, correction, cohort, region, settings, reading, study, progress)
+    return correct_files(images, correction, cohort, region, settings, reading, study, progress)
 
 
 @command(app)
@@ -65,6 +65,6 @@ def simulate(
     cohort: CohortOption = None,
 ) -> "Results":
     """Simulate a clinical scan of a micro-CT, to try a protocol before scanning anyone."""
-    from bonerisk.trabecular.clinical.commands import simulate_scans
+    from bonerisk.trabecular.clinical.commands import simulate_files
 
-    return simulate_scans(images, cohort, protocol, reading, study, progress)
+    return simulate_files(images, cohort, protocol, reading, study, progress)

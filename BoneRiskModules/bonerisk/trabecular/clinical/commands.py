@@ -50,7 +50,7 @@ _SIMULATE_COLUMNS = (
 )
 
 
-def compare_scans(
+def compare_files(
     scan: Path | None,
     reference: Path | None = None,
     table: Path | None = None,
@@ -95,7 +95,7 @@ def compare_scans(
         )
 
 
-def correct_scans(
+def correct_files(
     images: Sequence[Path] | None,
     correction_file: Path,
     table: Path | None = None,
@@ -134,7 +134,7 @@ def correct_scans(
         )
 
 
-def simulate_scans(
+def simulate_files(
     images: Sequence[Path] | None,
     table: Path | None = None,
     protocol: Protocol | None = None,

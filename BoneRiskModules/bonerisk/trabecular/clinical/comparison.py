@@ -11,6 +11,7 @@ from bonerisk import __version__
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box, match_labels, resample, respace
 from bonerisk.image import Image
+from bonerisk.imaging.morphology import coarsened
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular.clinical.deconvolution import FIT_WIDENING, FWHM_PER_SIGMA
@@ -23,7 +24,6 @@ from bonerisk.trabecular.pipeline import Specimen, calibrated, measure
 from bonerisk.trabecular.quality import require_volume
 from bonerisk.trabecular.regions import Region, find_region
 from bonerisk.trabecular.settings import Method, TrabecularSettings
-from bonerisk.trabecular.wholebone.shapes import coarsened
 
 REFERENCE = "reference"
 # In mm. Within this of the reference's faces, the scan's blur holds what the reference does not show.

@@ -16,9 +16,9 @@ from scipy.spatial.transform import Rotation
 from bonerisk.errors import InputError, LimitError
 from bonerisk.grid import respace
 from bonerisk.image import Image
+from bonerisk.imaging.morphology import coarsened
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
-from bonerisk.trabecular.wholebone.shapes import coarsened
 
 # Unrelated bones of a few mm reach about 0.3 by chance. Smaller ones reach more: Fisher's z times the root of
 # the number of blurs that the shared volume holds came to about 10.

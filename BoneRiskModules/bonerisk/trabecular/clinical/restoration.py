@@ -4,11 +4,11 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
+from bonerisk.imaging.components import fill_cavities
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.clinical.deconvolution import deconvolve
 from bonerisk.trabecular.clinical.scanner import Scanner
-from bonerisk.trabecular.components import fill_cavities
 from bonerisk.trabecular.methods.segmented import Segmented
 
 # In mm. Coarser voxels than the first cannot draw a trabecula, and those of the second hold no trace of one.

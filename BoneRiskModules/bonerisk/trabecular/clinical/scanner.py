@@ -9,9 +9,9 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box, respace
 from bonerisk.image import Image
+from bonerisk.imaging.grey import otsu_threshold, quantile
 from bonerisk.trabecular.clinical.deconvolution import FIT_WIDENING, FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.settings import RestoreSettings
-from bonerisk.trabecular.methods.grey import otsu_threshold, quantile
 
 if TYPE_CHECKING:
     from bonerisk.trabecular.clinical.edges import Edges

@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation
 from bonerisk.errors import InputError
 from bonerisk.grid import resample
 from bonerisk.image import Image
+from bonerisk.imaging.morphology import coarsened
 from bonerisk.memory import require_memory
 from bonerisk.threads import thread_count
 from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.settings import Protocol
-from bonerisk.trabecular.wholebone.shapes import coarsened
 
 # The spot that a Hann window leaves in a plane is this wide at half height, in units of 1 / cutoff frequency.
 _HANN_FWHM = 1.063

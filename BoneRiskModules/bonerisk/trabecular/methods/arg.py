@@ -9,10 +9,10 @@ import numpy as np
 from bonerisk.compiled import kernel
 from bonerisk.errors import InputError
 from bonerisk.image import Image
+from bonerisk.imaging.grey import otsu_level, over_slabs, tissue_histogram
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.threads import thread_count, thread_map
-from bonerisk.trabecular.methods.grey import otsu_level, over_slabs, tissue_histogram
 from bonerisk.trabecular.methods.segmented import Segmented
 
 _LIMITS, _MOST_ROUNDS, _SETTLED = 50, 100, 1e-4

@@ -9,11 +9,11 @@ import numpy as np
 from bonerisk.compiled import fast_kernel
 from bonerisk.errors import InputError, LimitError
 from bonerisk.image import Image
+from bonerisk.imaging import filters
+from bonerisk.imaging.components import grow
+from bonerisk.imaging.grey import mean_and_sd, over_slabs, quantile
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
-from bonerisk.trabecular.components import grow
-from bonerisk.trabecular.methods import filters
-from bonerisk.trabecular.methods.grey import mean_and_sd, over_slabs, quantile
 from bonerisk.trabecular.methods.segmented import Segmented
 from bonerisk.trabecular.settings import TrabecularSettings
 

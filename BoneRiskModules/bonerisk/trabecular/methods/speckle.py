@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bonerisk.image import Image
-from bonerisk.trabecular.components import Components
-from bonerisk.trabecular.methods import filters
+from bonerisk.imaging import filters
+from bonerisk.imaging.components import Components
 from bonerisk.trabecular.methods.segmented import Segmented
 
 # Specks per voxel that a quiet scan may have. Where trabeculae are barely resolved, their fragments are specks too.

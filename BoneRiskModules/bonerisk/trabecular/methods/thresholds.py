@@ -4,10 +4,10 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
+from bonerisk.imaging import filters
+from bonerisk.imaging.grey import otsu_threshold, quantile
 from bonerisk.memory import require_memory
 from bonerisk.threads import thread_count
-from bonerisk.trabecular.methods import filters
-from bonerisk.trabecular.methods.grey import otsu_threshold, quantile
 from bonerisk.trabecular.methods.segmented import Segmented
 from bonerisk.trabecular.settings import TrabecularSettings
 
@@ -58,7 +58,7 @@ def gauss(image: Image, region: np.ndarray | None, settings: TrabecularSettings)
 
 def laplace_hamming(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Segmented:
     """Scanco's filter that sharpens thin trabeculae, a threshold, and the removal of specks."""
-    from bonerisk.trabecular.components import Components
+    from bonerisk.imaging.components import Components
 
     if settings.density_threshold is not None:
         raise InputError("The Laplace–Hamming response is no density. Give --threshold in its own values instead.")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bonerisk.grid import bounding_box
+from bonerisk.imaging.components import fill_cavities, keep_largest
 from bonerisk.progress import Progress, portion, silent
-from bonerisk.trabecular.components import fill_cavities, keep_largest
 from bonerisk.trabecular.settings import TrabecularSettings
 from bonerisk.trabecular.structure.euler import euler_contribution
 from bonerisk.trabecular.structure.fabric import Intercepts, WindowMaps

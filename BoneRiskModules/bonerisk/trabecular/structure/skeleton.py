@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bonerisk.compiled import kernel
+from bonerisk.imaging.components import Components
 from bonerisk.progress import Progress, silent
-from bonerisk.trabecular.components import Components
 from bonerisk.trabecular.structure.extension import extend
 
 _MARGINS = (8, 48)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from bonerisk.compiled import kernel
-from bonerisk.trabecular.structure.distance import UNIT
+from bonerisk.imaging.distance import UNIT
 
 # A sphere only matters from plane z0 to z1 and row y0 to y1. Its key is its diameter in ticks, so many to the finest
 # voxel side, rounded to an even number, plus 1 if a wall cramps it.

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
+from bonerisk.imaging.distance import UNIT, Distances
 from bonerisk.progress import Progress, silent
 from bonerisk.threads import thread_count, thread_map
-from bonerisk.trabecular.structure.distance import UNIT, Distances
 from bonerisk.trabecular.structure.spheres import SPHERE, chord_table, count_keys, find_spheres, paint_plane
 
 Convention = Literal["subvoxel", "bonej"]

@@ -8,12 +8,12 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.imaging.grey import otsu_threshold
+from bonerisk.imaging.morphology import beside
 from bonerisk.io.values import distinct_values
 from bonerisk.report.blocks import Gallery, Section, Text
 from bonerisk.threads import in_slabs
-from bonerisk.trabecular.methods.grey import otsu_threshold
 from bonerisk.trabecular.structure.thickness import local_thickness
-from bonerisk.trabecular.wholebone.shapes import beside
 
 TRABECULAR = Segment(1, "Trabecular compartment", (0.34, 0.71, 0.91))
 CORTEX = Segment(2, "Cortex", (0.90, 0.62, 0.0))

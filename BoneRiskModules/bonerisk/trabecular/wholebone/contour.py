@@ -7,9 +7,8 @@ from scipy import ndimage
 
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box
-from bonerisk.trabecular import components
-from bonerisk.trabecular.wholebone.compartments import CORTEX, TRABECULAR
-from bonerisk.trabecular.wholebone.shapes import (
+from bonerisk.imaging import components
+from bonerisk.imaging.morphology import (
     beside,
     block_mean,
     convex_hull,
@@ -20,6 +19,7 @@ from bonerisk.trabecular.wholebone.shapes import (
     surface,
     typical_gap,
 )
+from bonerisk.trabecular.wholebone.compartments import CORTEX, TRABECULAR
 
 _ENVELOPE_CELLS = 3e6
 # A bone's cortex covers most of it. A cut specimen is mostly open to its surroundings.

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from bonerisk.image import Image
+from bonerisk.imaging.morphology import coarsened
 from bonerisk.io.values import distinct_values
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.wholebone.compartments import SMOOTHING, WholeBone, measure_compartments, solid_level
-from bonerisk.trabecular.wholebone.shapes import coarsened
 from bonerisk.trabecular.wholebone.survey import Survey, survey
 
 # Contours are smooth, so a larger scan is averaged down to this many voxels to find them.

@@ -6,9 +6,9 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image
+from bonerisk.imaging.grey import otsu_threshold
+from bonerisk.imaging.morphology import beside, block_mean, large_parts, typical_gap
 from bonerisk.io.values import distinct_values
-from bonerisk.trabecular.methods.grey import otsu_threshold
-from bonerisk.trabecular.wholebone.shapes import beside, block_mean, large_parts, typical_gap
 
 _CELLS = 96
 _WIDEST_GAP = 2.0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bonerisk.compiled import fast_kernel, kernel
-from bonerisk.trabecular.methods.grey import Levels, over_slabs
+from bonerisk.imaging.grey import Levels, over_slabs
 
 # Each slab repeats the work for the planes around it.
 _THINNEST_SLAB = 12

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bonerisk.image import Image
+from bonerisk.imaging.components import Components
+from bonerisk.imaging.distance import UNIT, Distances
 from bonerisk.threads import in_slabs
-from bonerisk.trabecular.components import Components
-from bonerisk.trabecular.structure.distance import UNIT, Distances
 
 _LINES = 48
 

@@ -1,0 +1,1 @@
+"""Work on voxel arrays that knows nothing of bones: filters, distances, components and morphology."""
