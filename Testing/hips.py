@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from bonerisk.grid import bounding_box, resample, respace
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import carry, moved
+from bonerisk.imaging.motions import carry, moved
 from bonerisk.io import read_image
 
 REAL = ("002 left", "002 right", "003 left", "003 right", "qct right")

@@ -20,7 +20,7 @@ from bonerisk.hip.maps import group_maps
 from bonerisk.hip.rods import find_rods
 from bonerisk.hip.scorers import TRAITS, SimilarityScorer, feature_rows
 from bonerisk.hip.similarity import compare, pack
-from bonerisk.imaging.sampling import carry
+from bonerisk.imaging.motions import carry
 from bonerisk.io import read_image
 from bonerisk.learning.settings import TrainSettings
 from bonerisk.learning.training import train

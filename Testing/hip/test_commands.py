@@ -15,7 +15,7 @@ from bonerisk.hip import synthetic, training
 from bonerisk.hip.demo import run_demo
 from bonerisk.hip.scoring import open_model
 from bonerisk.image import Segment, Segmentation
-from bonerisk.imaging.sampling import carry, moved
+from bonerisk.imaging.motions import carry, moved
 from bonerisk.io import read_image, read_labels, write_image
 from bonerisk.io.records import write_table
 from bonerisk.io.transforms import transform_text

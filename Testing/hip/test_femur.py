@@ -8,7 +8,8 @@ import pytest
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box, resample
 from bonerisk.hip import HipSettings, find_femurs, measure, synthetic
-from bonerisk.imaging.sampling import distances, moved
+from bonerisk.imaging.motions import moved
+from bonerisk.imaging.sampling import distances
 from bonerisk.io import read_image
 from hips import COPIES, REAL, copy_of, real, surface_femurs
 

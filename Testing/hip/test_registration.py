@@ -8,7 +8,7 @@ import pytest
 from bonerisk.errors import InputError
 from bonerisk.hip import assess, find_femurs, register
 from bonerisk.hip.information import BINS, likeness
-from bonerisk.imaging.sampling import carry, moved
+from bonerisk.imaging.motions import carry, moved
 from hips import carried, real, surface_femurs, with_noise
 from plain.hip import Overlap
 

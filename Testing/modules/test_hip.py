@@ -12,7 +12,7 @@ from bonerisk import hip
 from bonerisk.errors import BoneRiskError
 from bonerisk.hip import synthetic
 from bonerisk.image import Segment, Segmentation
-from bonerisk.imaging.sampling import carry, moved
+from bonerisk.imaging.motions import carry, moved
 from BoneRiskLib.scene import RAS_LPS, addTransform, matrixOf
 from BoneRiskLib.segments import addSegmentation, maskOf, segmentNames
 from BoneRiskLib.volumes import addVolume, imageOf

@@ -6,7 +6,8 @@ from scipy import optimize
 from scipy.spatial.transform import Rotation
 
 from bonerisk.grid import bounding_box, to_sitk
-from bonerisk.imaging.sampling import carry, sample
+from bonerisk.imaging.motions import carry
+from bonerisk.imaging.sampling import sample
 
 TOP_MM = 90
 

@@ -7,7 +7,9 @@ from scipy import ndimage
 
 from bonerisk.hip.heads import Head
 from bonerisk.image import Image, Segment
-from bonerisk.imaging.sampling import carry, enclosed, sample, unit
+from bonerisk.imaging.morphology import enclosed
+from bonerisk.imaging.motions import carry, unit
+from bonerisk.imaging.sampling import sample
 
 NECK_WIDTH_MM = 15.0
 # The lesser trochanter ends about this many head radii below the place where neck and shaft axes cross.

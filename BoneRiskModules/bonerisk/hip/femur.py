@@ -14,7 +14,8 @@ from bonerisk.hip.anatomy import Anatomy, find_anatomy, posterior_bulge
 from bonerisk.hip.heads import Head, find_heads
 from bonerisk.hip.segmentation import Levels, levels_around, segment_femur, surroundings
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import around, moved, offsets
+from bonerisk.imaging.motions import moved
+from bonerisk.imaging.sampling import around, offsets
 
 SIDES = ("left", "right")
 _MOST_TRIES = 6

@@ -8,7 +8,9 @@ from scipy import ndimage
 
 from bonerisk.compiled import kernel
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import around, cubic, sample, smoothed, unit
+from bonerisk.imaging.blocks import cubic
+from bonerisk.imaging.motions import unit
+from bonerisk.imaging.sampling import around, sample, smoothed
 
 # Adults' heads measure 36 to 60 mm across. The range leaves room on both sides.
 RADIUS_RANGE_MM = (13.0, 34.0)

@@ -13,7 +13,8 @@ from bonerisk.hip.femur import Femur
 from bonerisk.hip.registration import lower_end
 from bonerisk.hip.similarity import pack
 from bonerisk.image import Image, Unit
-from bonerisk.imaging.sampling import carry, sample
+from bonerisk.imaging.motions import carry
+from bonerisk.imaging.sampling import sample
 from bonerisk.learning.modelfile import storable
 
 _MARGIN_MM = 10.0

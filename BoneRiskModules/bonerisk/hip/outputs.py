@@ -14,7 +14,8 @@ from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import SIDES, Femur
 from bonerisk.hip.registration import Alignment, lower_end
 from bonerisk.image import Image, Segment, Segmentation
-from bonerisk.imaging.sampling import moved, offsets
+from bonerisk.imaging.motions import moved
+from bonerisk.imaging.sampling import offsets
 from bonerisk.io.transforms import transform_text
 from bonerisk.report.blocks import Column, Gallery, Section, Table, Text
 from bonerisk.study.outcome import Content

@@ -12,7 +12,8 @@ from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import Femur
 from bonerisk.hip.projection import PIXEL_MM
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import carry, sample
+from bonerisk.imaging.motions import carry
+from bonerisk.imaging.sampling import sample
 from bonerisk.report.blocks import Picture
 from bonerisk.report.charts import chart
 from bonerisk.report.pictures import slice_picture

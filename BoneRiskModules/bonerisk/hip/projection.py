@@ -7,7 +7,8 @@ from scipy import ndimage
 
 from bonerisk.hip.anatomy import Anatomy
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import carry, sample
+from bonerisk.imaging.motions import carry
+from bonerisk.imaging.sampling import sample
 
 PIXEL_MM = 1.0
 

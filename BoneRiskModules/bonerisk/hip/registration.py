@@ -10,7 +10,8 @@ from bonerisk.errors import InputError
 from bonerisk.hip.femur import Femur
 from bonerisk.hip.information import BINS, likeness
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import carry, sample, smoothed
+from bonerisk.imaging.motions import carry
+from bonerisk.imaging.sampling import sample, smoothed
 
 # Each level's Gaussian in mm, every how many voxels it keeps, and its sample points.
 _LEVELS = ((4.0, 2, 3_000), (2.0, 1, 6_000), (1.0, 1, 20_000))

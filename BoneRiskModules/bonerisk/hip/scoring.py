@@ -23,7 +23,7 @@ from bonerisk.hip.scorers import SimilarityScorer, feature_rows, traits_of
 from bonerisk.hip.settings import HipScoreSettings
 from bonerisk.hip.similarity import MEASURES, compare
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import moved
+from bonerisk.imaging.motions import moved
 from bonerisk.io.settings import ReadSettings
 from bonerisk.learning.finishing import finish_scoring
 from bonerisk.learning.model import Model, load_model

@@ -14,7 +14,10 @@ from skimage.segmentation import watershed
 from bonerisk.grid import bounding_box
 from bonerisk.hip.heads import Head
 from bonerisk.image import Image
-from bonerisk.imaging.sampling import around, cubic, distances, enclosed, offsets, smoothed, unit
+from bonerisk.imaging.blocks import cubic
+from bonerisk.imaging.morphology import enclosed
+from bonerisk.imaging.motions import unit
+from bonerisk.imaging.sampling import around, distances, offsets, smoothed
 
 STEP_MM = 1.5
 # How far from the head's centre the femur is followed: well past the lesser trochanter.

@@ -1,10 +1,7 @@
 """Morphology on masks of cubic voxels. A face of the box is a cut, not a surface."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from bonerisk.image import Image
 from bonerisk.imaging.components import Components
 from bonerisk.imaging.distance import UNIT, Distances
 from bonerisk.threads import in_slabs
@@ -61,29 +58,17 @@ def convex_hull(mask: np.ndarray) -> np.ndarray:
     return hull
 
 
-def block_mean(voxels: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """The means of blocks of `factors` voxels. The last block along an axis may be smaller."""
-    starts = [np.arange(0, length, factor) for length, factor in zip(voxels.shape, factors, strict=True)]
-    rows, columns = (np.diff(starts[axis], append=voxels.shape[axis]).astype(np.float32) for axis in (1, 2))
+def enclosed(mask: np.ndarray, axis: int) -> np.ndarray:
+    """What the mask surrounds within each plane across `axis`."""
+    from scipy import ndimage
 
-    def mean_plane(start: int, stop: int) -> np.ndarray:
-        plane = voxels[start:stop].sum(axis=0, dtype=np.float32)
-        sums = np.add.reduceat(np.add.reduceat(plane, starts[1], axis=0), starts[2], axis=1)
-        return sums / (np.outer(rows, columns) * (stop - start))
-
-    return np.stack(in_slabs(mean_plane, len(voxels), int(factors[0])))
-
-
-def coarsened(image: Image, size: float) -> Image:
-    """The image in float32, averaged over the largest whole blocks that are at most `size` mm along each axis."""
-    factors = np.floor(size / image.step + 1e-6).clip(1).astype(int)
-    spacing, origin = tuple((image.step * factors)[::-1]), tuple(image.points((factors - 1) / 2))
-    return replace(image, voxels=block_mean(image.voxels, factors), spacing=spacing, origin=origin)
-
-
-def enlarge(blocks: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarray:
-    """Undo the change of size that `block_mean` made to an array of `shape`."""
-    return blocks.repeat(factor, 2)[..., : shape[2]].repeat(factor, 1)[:, : shape[1]].repeat(factor, 0)[: shape[0]]
+    in_plane = ndimage.generate_binary_structure(3, 1)
+    np.moveaxis(in_plane, axis, 0)[[0, 2]] = False
+    gaps, count = ndimage.label(~mask, in_plane)
+    is_open = np.zeros(count + 1, bool)
+    planes = np.moveaxis(gaps, axis, 0)
+    is_open[planes[:, [0, -1]]] = is_open[planes[:, :, [0, -1]]] = True
+    return ~is_open[gaps]
 
 
 def typical_gap(bone: np.ndarray, step: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from bonerisk.errors import InputError
-from bonerisk.imaging.morphology import coarsened
+from bonerisk.imaging.blocks import coarsened
 from bonerisk.io import read_image, write_image
 from bonerisk.trabecular import TrabecularSettings, measure
 from bonerisk.trabecular.clinical import Protocol, compare, simulate

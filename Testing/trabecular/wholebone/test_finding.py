@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from bonerisk.errors import InputError
 from bonerisk.image import Calibration, Image
-from bonerisk.imaging.morphology import coarsened
+from bonerisk.imaging.blocks import coarsened
 from bonerisk.io import read_image
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular.clinical import Protocol, simulate

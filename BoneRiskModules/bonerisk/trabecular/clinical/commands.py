@@ -13,6 +13,7 @@ from bonerisk.cohort import Cohort, Scan
 from bonerisk.errors import InputError
 from bonerisk.grid import match_labels
 from bonerisk.image import Segment, Segmentation
+from bonerisk.imaging.motions import moved
 from bonerisk.io import ReadSettings, gather_cohort, read_header, read_image
 from bonerisk.io.transforms import transform_text
 from bonerisk.progress import Progress, portion, silent
@@ -29,7 +30,7 @@ from bonerisk.trabecular.clinical.comparison import compare, for_method
 from bonerisk.trabecular.clinical.correction import Agreement, Correction
 from bonerisk.trabecular.clinical.scanner import Scanner
 from bonerisk.trabecular.clinical.settings import CorrectSettings, Protocol, ReferenceSettings
-from bonerisk.trabecular.clinical.simulator import moved, simulate, total_fwhm
+from bonerisk.trabecular.clinical.simulator import simulate, total_fwhm
 from bonerisk.trabecular.columns import COLUMNS
 from bonerisk.trabecular.commands import gather_scans, measure_scan, region_of
 from bonerisk.trabecular.methods.dispatch import segment

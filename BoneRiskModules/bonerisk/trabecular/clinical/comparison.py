@@ -11,14 +11,14 @@ from bonerisk import __version__
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box, match_labels, resample, respace
 from bonerisk.image import Image
-from bonerisk.imaging.morphology import coarsened
+from bonerisk.imaging.blocks import coarsened
+from bonerisk.imaging.motions import moved
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular.clinical.deconvolution import FIT_WIDENING, FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.registration import Registration, register
 from bonerisk.trabecular.clinical.scanner import Scanner, central_box
 from bonerisk.trabecular.clinical.settings import ReferenceSettings
-from bonerisk.trabecular.clinical.simulator import moved
 from bonerisk.trabecular.methods.dispatch import segment
 from bonerisk.trabecular.pipeline import Specimen, calibrated, measure
 from bonerisk.trabecular.quality import require_volume

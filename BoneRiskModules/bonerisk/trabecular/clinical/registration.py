@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from bonerisk.errors import InputError, LimitError
 from bonerisk.grid import respace
 from bonerisk.image import Image
-from bonerisk.imaging.morphology import coarsened
+from bonerisk.imaging.blocks import coarsened
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
 

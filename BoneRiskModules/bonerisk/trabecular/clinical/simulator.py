@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 from bonerisk.errors import InputError
 from bonerisk.grid import resample
 from bonerisk.image import Image
-from bonerisk.imaging.morphology import coarsened
+from bonerisk.imaging.blocks import coarsened
+from bonerisk.imaging.motions import moved
 from bonerisk.memory import require_memory
 from bonerisk.threads import thread_count
 from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
@@ -86,12 +87,6 @@ def random_motion(random: np.random.Generator) -> np.ndarray:
     motion[:3, :3] = Rotation.from_quat(random.normal(size=4)).as_matrix()
     motion[:3, 3] = random.uniform(-50, 50, 3)
     return motion
-
-
-def moved(image: Image, motion: np.ndarray) -> Image:
-    """The same voxels after a rigid motion."""
-    origin = motion[:3, :3] @ image.origin + motion[:3, 3]
-    return replace(image, origin=tuple(origin), direction=motion[:3, :3] @ image.direction)
 
 
 def _field_of_view(bone: Image, step: np.ndarray, margin: float, turned: bool) -> Image:

@@ -8,17 +8,8 @@ from scipy import ndimage
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box
 from bonerisk.imaging import components
-from bonerisk.imaging.morphology import (
-    beside,
-    block_mean,
-    convex_hull,
-    enlarge,
-    grow,
-    large_parts,
-    shrink,
-    surface,
-    typical_gap,
-)
+from bonerisk.imaging.blocks import block_mean, enlarge
+from bonerisk.imaging.morphology import beside, convex_hull, grow, large_parts, shrink, surface, typical_gap
 from bonerisk.trabecular.wholebone.compartments import CORTEX, TRABECULAR
 
 _ENVELOPE_CELLS = 3e6

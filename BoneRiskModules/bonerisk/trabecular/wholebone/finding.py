@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bonerisk.image import Image
-from bonerisk.imaging.morphology import coarsened
+from bonerisk.imaging.blocks import coarsened
 from bonerisk.io.values import distinct_values
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent

@@ -6,8 +6,9 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image
+from bonerisk.imaging.blocks import block_mean
 from bonerisk.imaging.grey import otsu_threshold
-from bonerisk.imaging.morphology import beside, block_mean, large_parts, typical_gap
+from bonerisk.imaging.morphology import beside, large_parts, typical_gap
 from bonerisk.io.values import distinct_values
 
 _CELLS = 96
