@@ -14,7 +14,7 @@ import slicer
 from PIL import Image
 from PySide6 import QtCore, QtWidgets
 
-from host import bases, files, proxies, scene, views, widgets
+from host import bases, files, i18n, proxies, scene, views, widgets
 from host.proxies import ClassProxy, Proxy, unwrap
 
 MODULES = Path(__file__).resolve().parents[2] / "BoneRiskModules"
@@ -132,6 +132,7 @@ class Host:
         sys.modules["qt"] = proxies.module("qt", own, proxies.QT_SOURCES)
         sys.modules["ctk"] = proxies.module("ctk", widgets.CTK)
         sys.modules["slicer.ScriptedLoadableModule"] = sys.modules["SampleData"] = slicer.ScriptedLoadableModule = bases
+        sys.modules["slicer.i18n"] = slicer.i18n = i18n
         slicer.app, slicer.selfTests, slicer.dicomDatabase = Proxy(self._app), {}, files.DicomDatabase()
         for kind in (*widgets.MRML.values(), qSlicerScriptedLoadableModule, qSlicerScriptedLoadableModuleWidget):
             setattr(slicer, kind.__name__, ClassProxy(kind))
