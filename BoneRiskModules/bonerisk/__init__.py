@@ -11,4 +11,4 @@ if TYPE_CHECKING:
     from bonerisk.image import Image as Image
     from bonerisk.io import read_image as read_image
 
-__getattr__, __all__ = lazy_exports(__name__, errors=["BoneRiskError"], image=["Image"], io=["read_image"])
+__getattr__, __all__ = lazy_exports(__name__, __file__)

@@ -18,13 +18,4 @@ if TYPE_CHECKING:
     from bonerisk.hip.settings import HipTrainSettings as HipTrainSettings
     from bonerisk.hip.training import train_model as train_model
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    commands=["align_files", "measure_files"],
-    densities=["measure"],
-    femur=["find_femurs"],
-    registration=["assess", "register"],
-    scoring=["score_files"],
-    settings=["AlignSettings", "HipScoreSettings", "HipSettings", "HipTrainSettings"],
-    training=["train_model"],
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)

@@ -18,13 +18,4 @@ if TYPE_CHECKING:
     from bonerisk.io.tables import Table as Table
     from bonerisk.io.tables import read_table as read_table
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    cohorts=["gather_cohort", "read_cohort"],
-    images=["read_header", "read_image"],
-    sources=["source_files"],
-    masks=["read_labels", "read_mask"],
-    nrrd=["write_image"],
-    settings=["ReadSettings"],
-    tables=["Problems", "Table", "read_table"],
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)

@@ -22,11 +22,4 @@ if TYPE_CHECKING:
     from bonerisk.learning.scoring import score as score
     from bonerisk.learning.training import train as train
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    finishing=["finish_scoring", "finish_training"],
-    model=["Model", "load_model"],
-    scorer=["Scorer"],
-    scoring=["score"],
-    training=["train"],
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)

@@ -19,12 +19,4 @@ if TYPE_CHECKING:
     from bonerisk.spine.settings import ShapeScoreSettings as ShapeScoreSettings
     from bonerisk.spine.settings import ShapeTrainSettings as ShapeTrainSettings
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    commands=["measure_files", "score_files", "train_model"],
-    inputs=["read_study"],
-    morphometry=["Morphometry", "measure"],
-    proposal=["propose"],
-    risk=["load_model", "score", "train"],
-    settings=["MorphometrySettings", "ShapeScoreSettings", "ShapeTrainSettings"],
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)

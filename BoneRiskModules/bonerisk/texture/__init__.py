@@ -16,10 +16,4 @@ if TYPE_CHECKING:
     from bonerisk.texture.settings import TextureSettings as TextureSettings
     from bonerisk.texture.settings import TextureTrainSettings as TextureTrainSettings
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    commands=["measure_files", "score_files", "train_model"],
-    measuring=["Texture", "measure"],
-    outlines=["Outline", "from_corners"],
-    settings=["TextureScoreSettings", "TextureSettings", "TextureTrainSettings"],
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)

@@ -13,14 +13,4 @@ if TYPE_CHECKING:
     from bonerisk.trabecular.structure.indices import morphometry as morphometry
     from bonerisk.trabecular.structure.thickness import local_thickness as local_thickness
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    commands=["measure_files"],
-    pipeline=["Specimen", "measure"],
-    settings=["TrabecularSettings"],
-    **{
-        "methods.dispatch": ["segment"],
-        "structure.indices": ["morphometry"],
-        "structure.thickness": ["local_thickness"],
-    },
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)

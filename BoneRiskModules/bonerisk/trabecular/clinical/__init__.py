@@ -16,13 +16,4 @@ if TYPE_CHECKING:
     from bonerisk.trabecular.clinical.settings import Protocol as Protocol
     from bonerisk.trabecular.clinical.simulator import simulate as simulate
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    comparison=["compare"],
-    registration=["register"],
-    restoration=["restore", "restore_spacing"],
-    scanner=["Scanner", "find_scanner", "suits_restore"],
-    sensitivity=["find_sensitivity"],
-    settings=["Protocol"],
-    simulator=["simulate"],
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)

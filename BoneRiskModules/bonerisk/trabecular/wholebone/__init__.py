@@ -9,4 +9,4 @@ if TYPE_CHECKING:
     from bonerisk.trabecular.wholebone.compartments import measure_compartments as measure_compartments
     from bonerisk.trabecular.wholebone.finding import find_bone as find_bone
 
-__getattr__, __all__ = lazy_exports(__name__, compartments=["WholeBone", "measure_compartments"], finding=["find_bone"])
+__getattr__, __all__ = lazy_exports(__name__, __file__)
