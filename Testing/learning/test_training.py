@@ -219,3 +219,33 @@ def test_labels_that_cannot_be_matched_are_said_not_to_be_validated(scorer, make
         summary = finish_scoring(run, "Title", scoring).summary
     assert "auc" not in summary
     assert "--classes" in summary["notes"][-1]
+
+
+def test_a_doubted_scan_keeps_its_score_but_gets_no_class(scorer, make_cohort, tmp_path):
+    model = train(scorer, *make_cohort(), TrainSettings(repeats=1)).model
+    features, scans, _ = make_cohort(per_class=1, seed=1)
+    trusted = score(model, features, scans).rows
+    with Run("toy score", [], [], StudySettings(out=str(tmp_path))) as run:
+        results = finish_scoring(run, "Toy", score(model, features, scans, doubts=["", "It is blurred."]))
+    assert results.rows[0] == trusted[0]
+    assert results.rows[1]["score"] == trusted[1]["score"]
+    assert [results.rows[1][name] for name in ("predicted", "percentile", "unlike_training")] == [None, None, True]
+    assert "1 of 2 scores have no class. It is blurred." in results.summary["notes"]
+
+
+def test_a_model_of_synthetic_data_says_so_in_every_row(scorer, make_cohort, tmp_path):
+    features, scans, classes = make_cohort(per_class=5)
+    marked = [Scan(scan.subject, fields={**scan.fields, "synthetic": "1"}) for scan in scans]
+    for cohort, expected in ((scans, None), (marked, True)):
+        model = train(scorer, features, cohort, classes, TrainSettings(repeats=1)).model
+        (tmp_path / "model").write_bytes(model.to_bytes("toy"))
+        rows = score(load_model(tmp_path / "model", "toy"), features, scans).rows
+        assert {row.get("synthetic_model") for row in rows} == {expected}
+
+
+def test_a_table_column_named_like_a_result_is_kept(scorer, make_cohort):
+    features, scans, classes = make_cohort(per_class=5)
+    scans = [Scan(scan.subject, fields={**scan.fields, "percentile": "growth", "folds": "skin"}) for scan in scans]
+    training = train(scorer, features, scans, classes, TrainSettings(repeats=1))
+    assert training.rows[0]["table_folds"] == "skin"
+    assert score(training.model, features, scans).rows[0]["table_percentile"] == "growth"

@@ -1,5 +1,6 @@
 """Writing what `train` and `score` found: the same files, columns and report for every analysis."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from bonerisk.study.overview import IDENTITY, headline_blocks, row_part
 from bonerisk.study.run import Results, Run
 
 _MOST_HEADLINED = 8
+_MOST_DOUBTS = 5
+_SYNTHETIC = "The model was trained on synthetic data, so its scores say nothing of real people."
 
 
 def finish_training(
@@ -40,7 +43,7 @@ def finish_training(
     the analysis's own parts. To add columns to the rows, `dataclasses.replace` them.
     """
     model, figures = training.model, dict(training.model.performance)
-    notes = [*notes, *imputation_notes(figures["missing_covariates"])]
+    notes = [*[_SYNTHETIC] * model.synthetic, *notes, *imputation_notes(figures["missing_covariates"])]
     first, *rest = performance_sections(figures, training.is_case, training.curves, [c.name for c in model.covariates])
     rows = _with_failures(training.rows, failures, scans)
     return run.finish(
@@ -79,7 +82,12 @@ def finish_scoring(
 ) -> Results:
     """Write classes.csv and, for a labelled cohort, roc.csv beside the standard files. See `finish_training`."""
     model, scored, figures = scoring.model, scoring.rows, scoring.performance
-    notes = [*notes, *_flag_notes(scored), *imputation_notes(scoring.missing_covariates)]
+    notes = [
+        *[_SYNTHETIC] * model.synthetic,
+        *notes,
+        *_flag_notes(scored),
+        *imputation_notes(scoring.missing_covariates),
+    ]
     if not figures and len({row.get("label") for row in scored} - {None, ""}) > 1:
         notes.append(
             f"The labels could not be matched to the model's classes ({', '.join(model.classes)}), so nothing was "
@@ -87,9 +95,8 @@ def finish_scoring(
         )
     tiles = headline_blocks(scored, [*COLUMNS, *columns]) if len(scored) <= _MOST_HEADLINED else []
     about = Text(f"The model in its own training cohort: {headline(model.performance)}")
-    page = [
-        Section("Scores", [*tiles, *map(Note, notes), placement_chart(model, [row["score"] for row in scored]), about])
-    ]
+    placement = placement_chart(model, [row["score"] for row in scored if row["predicted"]])
+    page = [Section("Scores", [*tiles, *map(Note, notes), placement, about])]
     pair = model.pairs[0]
     own_files: dict[str, Content] = {
         "classes.csv": [
@@ -127,10 +134,12 @@ def _flag_notes(rows: Sequence[Row]) -> list[str]:
         "in_training": "among the model's training scans, so the score flatters the model",
     }
     counts = {name: sum(row[name] for row in rows) for name in flags}
+    doubts = Counter(row["doubt"] for row in rows if not row["predicted"]).most_common(_MOST_DOUBTS)
+    if len(rows) == 1:
+        return [*(f"This scan is {text}." for name, text in flags.items() if counts[name]), *dict(doubts)]
     return [
-        f"This scan is {text}." if len(rows) == 1 else f"{counts[name]:,} of {len(rows):,} scores are of scans {text}."
-        for name, text in flags.items()
-        if counts[name]
+        *(f"{counts[name]:,} of {len(rows):,} scores are of scans {flags[name]}." for name in flags if counts[name]),
+        *(f"{count:,} of {len(rows):,} scores have no class. {doubt}" for doubt, count in doubts),
     ]
 
 

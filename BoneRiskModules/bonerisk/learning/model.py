@@ -85,6 +85,8 @@ class Model:
         How it was trained, and how well it did in cross-validation.
     extras
         Whatever else its analysis needs in order to score, such as a pixel size.
+    synthetic
+        Whether it learnt from synthetic data, as an example's model does.
     """
 
     classes: tuple[str, ...]
@@ -94,6 +96,7 @@ class Model:
     settings: Mapping[str, Any]
     performance: Mapping[str, Any]
     extras: Mapping[str, Any] = field(default_factory=dict)
+    synthetic: bool = False
 
     @property
     def scorer(self) -> Scorer:

@@ -18,14 +18,20 @@ COLUMNS = (
     Column("score_covariates", "Score of covariates", "", "From the covariates alone."),
     Column("unlike_training", "Unlike training", "", "1 if the model saw few or none like this; distrust the score."),
     Column("in_training", "In training", "", "1 if the model was trained on this very scan."),
+    Column("doubt", "Doubt", "", "Why the model's cutoff does not carry over to this scan, so that it has no class."),
+    Column("synthetic_model", "Synthetic model", "", "1 if the model learnt from synthetic data."),
     Column("folds", "Folds", "", "The fold that held this scan out, in each repeat."),
 )
 
 
 def score_rows(
-    model: Model, scans: Sequence[Scan], scores: Sequence[Mapping[str, np.ndarray]], margins: Sequence[np.ndarray]
+    model: Model,
+    scans: Sequence[Scan],
+    scores: Sequence[Mapping[str, np.ndarray]],
+    margins: Sequence[np.ndarray],
+    more: Mapping[str, Sequence[Any]],
 ) -> list[dict[str, Any]]:
-    """A row per scan, from each pair's scores and the margin of its main score over the cutoff."""
+    """A row per scan, from each pair's scores and the margin of its main score over the cutoff, then `more` columns."""
     main, pairs = model.pairs[0].main, class_pairs(len(model.classes))
     columns: dict[str, Any] = {
         "score": scores[0][main],
@@ -38,7 +44,7 @@ def score_rows(
     rows = (
         {"subject": scan.subject}
         | {name: scan.fields[name] for name in (*IDENTIFYING_COLUMNS, "label") if name in scan.fields}
-        | {name: values[index] for name, values in columns.items()}
+        | {name: values[index] for name, values in {**columns, **more}.items()}
         for index, scan in enumerate(scans)
     )
     return list(map(with_table_cells, rows, scans))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -47,50 +48,80 @@ def score(
     scans: Sequence[Scan],
     classes: Sequence[str] = (),
     settings: ScoreSettings | None = None,
+    *,
+    doubts: Sequence[str] = (),
 ) -> Scoring:
-    """Score `features`, which have a row per scan. `classes` are the cohort's own, from the lowest risk up."""
+    """Score `features`, which have a row per scan. `classes` are the cohort's own, from the lowest risk up.
+
+    `doubts` says for each scan why the model's cutoff does not carry over to it, or is blank. Such a scan gets
+    no class and no percentile. It keeps its score, which still ranks it among scans of its own kind.
+    """
     settings = settings or ScoreSettings()
     scans, covariates = covariate_values(model, scans, settings)
-    first = model.pairs[0]
     scores = [pair.scores(features, covariates) for pair in model.pairs]
     margins = [{name: s[name] - pair.cutoffs[name] for name in s} for pair, s in zip(model.pairs, scores, strict=True)]
-
+    first = model.pairs[0]
     traits = first.scorer.traits(features)
-    unlike = model.typicality.distance(traits) > model.typicality.limit
-    if first.baseline:
-        numeric = np.concatenate([[not covariate.categories] * covariate.width for covariate in model.covariates])
-        unlike |= (abs(first.baseline.standardised(covariates)[:, numeric]) > _FARTHEST_COVARIATE).any(axis=1)
     seen = model.typicality.in_training(traits)
-    # From both ends, so that a score that many share gets the middle of their ranks.
-    main, quantiles = scores[0][first.main], first.quantiles[2]
-    percentiles = (np.interp(main, quantiles, PERCENTILES) + 100 - np.interp(-main, -quantiles[::-1], PERCENTILES)) / 2
-    rows = score_rows(model, scans, scores, [margin[first.main] for margin in margins])
-    for row, *flags in zip(rows, percentiles.round(1).tolist(), unlike.tolist(), seen.tolist(), strict=True):
-        row.update(zip(("percentile", "unlike_training", "in_training"), flags, strict=True))
-    scoring = Scoring(model, rows, count_missing(model.covariates, scans))
+    standing = {
+        "percentile": _percentiles(scores[0][first.main], first.quantiles[2]).round(1).tolist(),
+        "unlike_training": _is_unlike(model, traits, covariates).tolist(),
+        "in_training": seen.tolist(),
+        **({"doubt": doubts} if doubts else {}),
+        **({"synthetic_model": [True] * len(scans)} if model.synthetic else {}),
+    }
+    rows = score_rows(model, scans, scores, [margin[first.main] for margin in margins], standing)
+    for row in compress(rows, doubts):
+        row |= {"predicted": None, "percentile": None, "unlike_training": True}
 
-    labels, subjects = (
-        _labels(model, scans, classes, bool(settings.classes)),
-        np.array([scan.subject for scan in scans]),
-    )
+    labels = _labels(model, scans, classes, bool(settings.classes))
     evaluation: Evaluation = "apparent" if seen[labels >= 0].any() else "external"
-    by_pair: list[Figures] = []
-    for pair, of_pair, margin in zip(class_pairs(len(model.classes)), scores, margins, strict=True):
-        if not np.isin(pair, labels).all():
-            continue
-        judge = Judge(labels, subjects, pair, evaluation)
-        if not by_pair:
-            scoring = replace(
-                scoring, is_case=judge.is_case, curves={n: judge.per_person(s) for n, s in of_pair.items()}
-            )
+    subjects = np.array([scan.subject for scan in scans])
+    judges = {
+        index: Judge(labels, subjects, pair, evaluation)
+        for index, pair in enumerate(class_pairs(len(model.classes)))
+        if np.isin(pair, labels).all()
+    }
+    scoring = Scoring(model, rows, count_missing(model.covariates, scans))
+    return _validated(scoring, judges, scores, margins, settings) if judges else scoring
+
+
+def _percentiles(scores: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Counted from both ends, so that a score that many share gets the middle of their ranks."""
+    return (np.interp(scores, quantiles, PERCENTILES) + 100 - np.interp(-scores, -quantiles[::-1], PERCENTILES)) / 2
+
+
+def _is_unlike(model: Model, traits: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    unlike = model.typicality.distance(traits) > model.typicality.limit
+    if baseline := model.pairs[0].baseline:
+        numeric = np.concatenate([[not covariate.categories] * covariate.width for covariate in model.covariates])
+        unlike |= (abs(baseline.standardised(covariates)[:, numeric]) > _FARTHEST_COVARIATE).any(axis=1)
+    return unlike
+
+
+def _validated(
+    scoring: Scoring,
+    judges: Mapping[int, Judge],
+    scores: Sequence[Mapping[str, np.ndarray]],
+    margins: Sequence[Mapping[str, np.ndarray]],
+    settings: ScoreSettings,
+) -> Scoring:
+    """With the figures of each pair of classes that the labels hold. `judges` is keyed by the pair's place."""
+    model, by_pair = scoring.model, []
+    for index, judge in judges.items():
+        pair = model.pairs[index]
         by_pair.append(
-            {"control": model.classes[pair[0]], "case": model.classes[pair[1]]}
-            | judge.full_figures(of_pair[first.main], margin[first.main], settings)
-            | judge.added_value(of_pair, margin)
+            {"control": model.classes[pair.lower], "case": model.classes[pair.higher]}
+            | judge.full_figures(scores[index][pair.main], margins[index][pair.main], settings)
+            | judge.added_value(scores[index], margins[index])
         )
-    if not by_pair:
-        return scoring
-    return replace(scoring, performance=plain(by_pair[0] | {"pairs": by_pair if len(by_pair) > 1 else []}))
+    index, judge = next(iter(judges.items()))
+    return replace(
+        scoring,
+        performance=plain(by_pair[0] | {"pairs": by_pair if len(by_pair) > 1 else []}),
+        is_case=judge.is_case,
+        curves={name: judge.per_person(values) for name, values in scores[index].items()},
+    )
 
 
 def _labels(model: Model, scans: Sequence[Scan], classes: Sequence[str], order_given: bool) -> np.ndarray:

@@ -104,14 +104,15 @@ def train(
     steps.next(0.1)(0, "Fitting the model to everybody")
     fitted = tuple(sample.fit(scorer, pair, settings) for pair in pairs)
     typicality = Typicality.fit(fitted[0].scorer.traits(features), sample.person)
-    model = Model(tuple(classes), covariates, fitted, typicality, settings.as_dict(), plain(performance), extras or {})
-
-    rows = score_rows(
-        model, scans, [_means(v.scores) for v in validations], [v.margins[main].mean(axis=0) for v in validations]
+    synthetic = any(scan.fields.get("synthetic") == "1" for scan in scans)
+    model = Model(
+        tuple(classes), covariates, fitted, typicality, settings.as_dict(), plain(performance), extras or {}, synthetic
     )
-    for index, row in enumerate(rows):
-        row |= {f"score_{name}": contest.scores[IMAGE][:, index].mean() for name, contest in contests.items()}
-        row["folds"] = " ".join(map(str, validations[0].fold_of[:, index] + 1))
+
+    more = {f"score_{name}": contest.scores[IMAGE].mean(axis=0).tolist() for name, contest in contests.items()}
+    more["folds"] = [" ".join(map(str, folds + 1)) for folds in validations[0].fold_of.T]
+    margins = [validation.margins[main].mean(axis=0) for validation in validations]
+    rows = score_rows(model, scans, [_means(validation.scores) for validation in validations], margins, more)
     curves = validations[0].scores | {name: contest.scores[IMAGE] for name, contest in contests.items()}
     return Training(model, rows, judges[0].is_case, {name: judges[0].per_person(s) for name, s in curves.items()})
 
