@@ -1,5 +1,7 @@
-"""Refusing a job that cannot fit, before anything is allocated."""
+"""Memory: refusing a job that cannot fit before anything is allocated, and the cost of collecting garbage."""
 
+import atexit
+import gc
 import math
 
 from bonerisk.errors import LimitError
@@ -31,3 +33,12 @@ def require_memory(size: float, task: str, remedy: str = "Crop or downsample the
             f"{task} needs about {size / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB are free. "
             f"{remedy}, or use a larger machine."
         )
+
+
+def collect_rarely() -> None:
+    """For a process of our own: spare it the garbage collector's passes over the imported libraries.
+
+    They take a fifth of a short command's time, while importing and again on exit. Arrays are freed at once anyway.
+    """
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

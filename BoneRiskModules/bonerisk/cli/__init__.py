@@ -14,6 +14,7 @@ from bonerisk.analyses import ANALYSES
 from bonerisk.cli.options import command, group
 from bonerisk.cli.terminal import progress_bar, show_results
 from bonerisk.errors import reason
+from bonerisk.memory import collect_rarely
 from bonerisk.progress import Progress, silent
 from bonerisk.study.settings import StudySettings
 
@@ -56,6 +57,7 @@ def run(arguments: Sequence[str], progress: Progress = silent) -> "Results":
 
 
 def main() -> None:
+    collect_rarely()
     try:
         with progress_bar() as progress:
             results = run(sys.argv[1:], progress)

@@ -23,14 +23,14 @@ from bonerisk import cli
 from bonerisk.errors import BoneRiskError, reason
 from bonerisk.io.records import plain
 from bonerisk.study.run import Results
-from bonerisk.study.workers import exit_with
+from bonerisk.study.workers import become_worker
 
 _SECONDS_BETWEEN_REPORTS = 0.05
 
 
 def serve(parent: int) -> None:
     """Answer requests until standard input closes or `parent` is gone."""
-    exit_with(parent)
+    become_worker(parent)
     _bypass_launcher()
     for line in sys.stdin:
         request = json.loads(line)

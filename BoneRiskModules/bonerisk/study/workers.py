@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 
 from bonerisk.errors import InputError, LimitError
+from bonerisk.memory import collect_rarely
 from bonerisk.threads import thread_count
 
 Task = Callable[[], Any]
@@ -73,7 +74,7 @@ def _local_pool(jobs: int) -> Iterator[Executor]:
     from loky import ProcessPoolExecutor
 
     limits = dict.fromkeys(_THREAD_LIMITS, str(max(1, thread_count() // jobs)))
-    pool = ProcessPoolExecutor(jobs, initializer=exit_with, initargs=(os.getpid(),), env=limits)
+    pool = ProcessPoolExecutor(jobs, initializer=become_worker, initargs=(os.getpid(),), env=limits)
     try:
         yield pool
     except BaseException:
@@ -82,8 +83,9 @@ def _local_pool(jobs: int) -> Iterator[Executor]:
     pool.shutdown()
 
 
-def exit_with(parent: int) -> None:
-    """End this process as soon as `parent` is gone, so that a killed run leaves no workers behind."""
+def become_worker(parent: int) -> None:
+    """Set this process up to work for `parent`. It ends as soon as that is gone, so a killed run leaves none behind."""
+    collect_rarely()
 
     def watch() -> None:
         try:
