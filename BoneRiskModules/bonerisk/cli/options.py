@@ -13,7 +13,7 @@ Inputs = Annotated[list[Path] | None, typer.Argument(help="Files, or folders of 
 CohortOption = Annotated[Path | None, typer.Option(help="A table with a row per scan, in place of the inputs.")]
 CohortArgument = Annotated[Path, typer.Argument(help="A table with a row per scan, and a label column.")]
 
-_PANELS = {"ReadSettings": "Reading files", "StudySettings": "Output and cores"}
+_PANELS = {"ReadSettings": "Reading files", "OutputSettings": "Output", "StudySettings": "Output and cores"}
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 

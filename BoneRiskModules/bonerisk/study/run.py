@@ -20,7 +20,7 @@ from bonerisk.settings import Settings
 from bonerisk.study import overview
 from bonerisk.study.folder import STANDARD_FILES, OutputFolder, dated_folder, folder_names
 from bonerisk.study.outcome import Content, Finished, Outcome, load_record, save_record
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 from bonerisk.study.workers import run_tasks
 from bonerisk.study.writer import Writer, digest
 from bonerisk.threads import thread_count
@@ -57,11 +57,11 @@ class Run:
         command: str,
         sources: Iterable[Path],
         settings: Sequence[Settings],
-        study: StudySettings | None = None,
+        study: OutputSettings | None = None,
         progress: Progress = silent,
     ) -> None:
         self.command, self.settings, self.progress = command, settings, progress
-        self.study = study or StudySettings()
+        self.study = StudySettings(**study.as_dict()) if study else StudySettings()
         self._values = {name: value for record in settings for name, value in record.as_dict().items()}
         self._inputs = {Path(source).resolve() for source in sources}
         self._files: set[str] = set()
