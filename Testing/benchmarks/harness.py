@@ -1,18 +1,22 @@
 """What a benchmark is, and how it is timed.
 
-Each other file here has `benchmarks(size, scratch)`, which yields `Benchmark`s for size "small", "usual"
-or "large" (ten times the usual work), on synthetic inputs that it writes to the folder `scratch`.
+A suite is a file here with `benchmarks(size, scratch)`, which yields `Benchmark`s for size "small", "usual" or
+"large" (ten times the usual work), on synthetic inputs that it writes to the folder `scratch`. A benchmark has one
+name at all sizes.
 """
 
+import ctypes
+import gc
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -22,7 +26,7 @@ SIZES = ("small", "usual", "large")
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 # Calls are repeated until they have taken this long in all, and the quickest counts.
-REPEAT_SECONDS = 1.5
+REPEAT_SECONDS, MOST_REPEATS = 1.5, 20
 
 
 @dataclass(frozen=True)
@@ -66,27 +70,20 @@ def command(*arguments, out):
     return run
 
 
-def with_first_runs(benchmarks):
-    """The benchmarks, each command among them followed by its first run ever, which compiles its kernels."""
-
-    def uncompiled(call):
-        with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-            return call()
-
-    for benchmark in benchmarks:
-        yield benchmark
-        if benchmark.interface == "command line":
-            name, call = f"{benchmark.name}, first run ever", partial(uncompiled, benchmark.ours)
-            yield Benchmark(name, benchmark.input, call, interface=benchmark.interface)
+def first_run(call):
+    """Call a command as if for the first time ever, so that it compiles its kernels."""
+    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+        return call()
 
 
 def measure(call):
     """The best time, and the most memory that the call added to this process and its children."""
     with _MemoryWatch() as memory:
-        times = [_timed(call)]
-    while sum(seconds for seconds, _ in times) < REPEAT_SECONDS and len(times) < 20:
-        times.append((_timed(call)[0], None))
-    return Timing(min(seconds for seconds, _ in times), memory.peak, times[0][1])
+        seconds, value = _timed(call)
+    times = [seconds]
+    while sum(times) < REPEAT_SECONDS and len(times) < MOST_REPEATS:
+        times.append(_timed(call)[0])
+    return Timing(min(times), memory.peak, value)
 
 
 def _timed(call):
@@ -96,9 +93,15 @@ def _timed(call):
 
 
 class _MemoryWatch:
+    """Linux keeps this process's own peak exactly. Its children are sampled."""
+
     def __enter__(self):
-        self._process, self._done = psutil.Process(), threading.Event()
-        self._before, self.peak = self._resident(), 0
+        # Memory that was freed but not handed back would be used again unseen.
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+        self._own_before, self._children_before = _own_peak(), _children_resident()
+        self._children_peak, self._done = self._children_before, threading.Event()
         self._thread = threading.Thread(target=self._watch)
         self._thread.start()
         return self
@@ -106,16 +109,20 @@ class _MemoryWatch:
     def __exit__(self, *_):
         self._done.set()
         self._thread.join()
+        self.peak = _own_peak() - self._own_before + self._children_peak - self._children_before
 
     def _watch(self):
         while not self._done.wait(0.03):
-            self.peak = max(self.peak, self._resident() - self._before)
+            self._children_peak = max(self._children_peak, _children_resident())
 
-    def _resident(self):
-        total = 0
-        for process in (self._process, *self._process.children(recursive=True)):
-            try:
-                total += process.memory_info().rss
-            except psutil.Error:
-                continue
-        return total
+
+def _own_peak():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def _children_resident():
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += child.memory_info().rss
+    return total
