@@ -227,7 +227,7 @@ def test_a_doubted_scan_keeps_its_score_but_gets_no_class(scorer, make_cohort, t
     trusted = score(model, features, scans).rows
     with Run("toy score", [], [], StudySettings(out=str(tmp_path))) as run:
         results = finish_scoring(run, "Toy", score(model, features, scans, doubts=["", "It is blurred."]))
-    assert results.rows[0] == trusted[0]
+    assert results.rows[0] == trusted[0] | {"doubt": ""}
     assert results.rows[1]["score"] == trusted[1]["score"]
     assert [results.rows[1][name] for name in ("predicted", "percentile", "unlike_training")] == [None, None, True]
     assert "1 of 2 scores have no class. It is blurred." in results.summary["notes"]
