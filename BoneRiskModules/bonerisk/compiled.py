@@ -1,9 +1,13 @@
 """The one way in which hot loops are compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
+
+# No kernel is passed to another as a value, so the wrapper for that need not be compiled.
+_compile = partial(numba.njit, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -11,10 +15,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     numba notices edits to a kernel's own file only, so a kernel calls no kernel of another file.
     """
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return _compile(function)
 
 
 def fast_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose sums may be reordered, which lets them vectorise. NaN and infinity keep working."""
-    relaxed = {"reassoc", "contract", "arcp", "nsz"}
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=relaxed)(function)
+    return _compile(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
