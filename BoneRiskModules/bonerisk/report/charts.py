@@ -13,7 +13,7 @@ COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#55
 
 
 def chart(draw: Callable[[Any], object], caption: str, size: tuple[float, float] = (4.4, 3.3)) -> Picture:
-    """Call `draw(axes)` on new matplotlib axes of `size` inches. The SVG can go straight into a paper."""
+    """Call `draw(axes)` on new matplotlib axes of `size` inches. The SVG, whose text can be edited, suits a paper."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.rcsetup import cycler
@@ -24,6 +24,7 @@ def chart(draw: Callable[[Any], object], caption: str, size: tuple[float, float]
         "axes.spines.top": False,
         "font.size": 10,
         "legend.frameon": False,
+        "svg.fonttype": "none",
         "svg.hashsalt": "bonerisk",
         "text.parse_math": False,
     }
