@@ -53,6 +53,25 @@ def test_shared_code_imports_only_what_is_below_it(layer):
     assert not offences(list((LIBRARY / layer).rglob("*.py")), reaches(above))
 
 
+def test_the_top_files_import_no_layer():
+    files = [file for file in LIBRARY.glob("*.py") if file.stem not in ("__init__", "__main__", "demo")]
+    assert not offences(files, reaches({*LAYERS, *ANALYSES, "cli", "demo"}))
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+def test_no_slicer_module_imports_another(analysis):
+    others = set(ANALYSES) - {analysis}
+    files = list((MODULES / "BoneRiskLib" / analysis).rglob("*.py"))
+    assert not offences(files, lambda name: name[0] in ("bonerisk", "BoneRiskLib") and name[1:2] and name[1] in others)
+
+
+def test_the_shared_slicer_code_knows_no_analysis():
+    files = list((MODULES / "BoneRiskLib").glob("*.py"))
+    assert not offences(
+        files, lambda name: name[0] in ("bonerisk", "BoneRiskLib") and name[1:2] and name[1] in ANALYSES
+    )
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys, bonerisk.cli; bonerisk.cli.run(['trabecular', 'measure', '--help']); print(*sys.modules)"
     output = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
