@@ -31,7 +31,11 @@ def interval(figures: Mapping[str, Any], name: str, sign: str = "") -> str:
     value, low, high = (figures.get(name + end) for end in ("", "_low", "_high"))
     if value is None:
         return "undefined"
-    return f"{value:{sign}.2f}" + ("" if low is None or high is None else f" ({low:{sign}.2f} to {high:{sign}.2f})")
+
+    def rounded(number: float) -> str:
+        return f"{number:{sign},.{2 if abs(number) < 10 else 0}f}"
+
+    return rounded(value) + ("" if low is None or high is None else f" ({rounded(low)} to {rounded(high)})")
 
 
 def performance_sections(

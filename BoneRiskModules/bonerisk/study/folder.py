@@ -28,7 +28,7 @@ def dated_folder(command: str) -> Path:
 
 def folder_names(scans: Sequence[Scan]) -> list[str]:
     """For each scan, a name of its own that is safe on any file system."""
-    taken = {*STANDARD_FILES, "model.bonerisk"}
+    taken = {*STANDARD_FILES, "model.bonerisk", "descriptives.csv"}
     subjects = [scan.subject for scan in scans]
     repeated = {a for a, b in itertools.pairwise(sorted(subjects)) if a == b}
     names = []

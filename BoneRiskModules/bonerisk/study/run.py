@@ -18,6 +18,7 @@ from bonerisk.report.blocks import Column, Note, Section
 from bonerisk.report.page import write_report
 from bonerisk.settings import Settings
 from bonerisk.study import overview
+from bonerisk.study.descriptives import describe, descriptive_section
 from bonerisk.study.folder import STANDARD_FILES, OutputFolder, dated_folder, folder_names
 from bonerisk.study.outcome import Content, Finished, Outcome, load_record, save_record
 from bonerisk.study.settings import OutputSettings, StudySettings
@@ -139,7 +140,11 @@ class Run:
             usual = overview.scan_sections(item, columns)
             summary = {**item.details, "notes": item.notes, **(summary or {})}
         else:
+            described = describe(rows, columns)
             usual = overview.cohort_sections(finished, rows, columns)
+            if described:
+                usual.insert(1, descriptive_section(described, columns))
+                files = {"descriptives.csv": described, **(files or {})}
             details = [{"subject": item.scan.subject, **item.details} for item in finished if item.details]
             summary = {"details": details, **(summary or {})}
         return self.finish(
