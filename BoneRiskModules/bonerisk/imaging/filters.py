@@ -26,10 +26,10 @@ def separable(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
     return [np.reshape(z, (-1, 1, 1)), np.reshape(y, (1, -1, 1)), np.reshape(x, (1, 1, -1))]
 
 
-def correlate(volume: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
-    """Apply 3D kernels of odd sizes in turn. The result is float32."""
-    result = np.empty(volume.shape, np.float32)
-    over_slabs(lambda slab: np.copyto(result[slab], _correlated(volume, kernels, slab)), volume, _THINNEST_SLAB)
+def correlate(volume: np.ndarray, kernels: Sequence[np.ndarray], dtype: type = np.float32) -> np.ndarray:
+    """Apply 3D kernels of odd sizes in turn. `dtype` is that of the sums and of the result."""
+    result: np.ndarray = np.empty(volume.shape, dtype)
+    over_slabs(lambda slab: np.copyto(result[slab], _correlated(volume, kernels, slab, dtype)), volume, _THINNEST_SLAB)
     return result
 
 
@@ -40,13 +40,13 @@ def reaches(volume: np.ndarray, kernels: Sequence[np.ndarray], level: float) -> 
     return mask
 
 
-def _correlated(volume: np.ndarray, kernels: Sequence[np.ndarray], slab: slice) -> np.ndarray:
+def _correlated(volume: np.ndarray, kernels: Sequence[np.ndarray], slab: slice, dtype: type = np.float32) -> np.ndarray:
     reach = np.sum([np.array(weights.shape) // 2 for weights in kernels], axis=0)
-    values = _padded(volume, slab, reach).astype(np.float32, copy=False)
+    values = _padded(volume, slab, reach).astype(dtype, copy=False)
     for weights in kernels:
-        result = np.zeros((len(values) - len(weights) + 1, *values.shape[1:]), np.float32)
+        result = np.zeros((len(values) - len(weights) + 1, *values.shape[1:]), values.dtype)
         offsets = np.ravel_multi_index(np.nonzero(weights), values.shape)
-        _add_shifted(values.ravel(), offsets, weights[weights != 0].astype(np.float32), result.ravel())
+        _add_shifted(values.ravel(), offsets, weights[weights != 0].astype(dtype), result.ravel())
         values = result
     return values[:, : volume.shape[1], : volume.shape[2]]
 
