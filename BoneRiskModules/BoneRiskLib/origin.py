@@ -35,7 +35,7 @@ def storedFiles(volumeNode: Node) -> list[Path]:
 
 def seriesFault(files: Sequence[Path], isCorrected: bool) -> str | None:
     """Why a DICOM series cannot be measured as Slicer stacks it. Only the DICOM module corrects its geometry."""
-    from bonerisk.io.dicom.volume import read_layout
+    from bonerisk.io.formats.dicom.volume import read_layout
 
     try:
         layout = read_layout(files, ReadSettings())

@@ -195,3 +195,20 @@ def test_longer_headings_stand_in_for_absent_ones(tmp_path):
     (tmp_path / "t.csv").write_text("Subject ID,image,image_path,Mask file\n007,a.nrrd,elsewhere,m.nrrd\n")
     (scan,) = read_cohort(tmp_path / "t.csv").scans
     assert (scan.subject, scan.files) == ("007", {"image": tmp_path / "a.nrrd", "mask": tmp_path / "m.nrrd"})
+
+
+def test_a_covariate_with_its_unit_in_each_cell_is_a_number(table):
+    def weights(*cells):
+        path = table("subject;weight", *(f"s{number};{cell}" for number, cell in enumerate(cells)))
+        return [scan.fields["weight"] for scan in read_cohort(path, files=(), covariates=["weight"]).scans]
+
+    assert weights("61,5 kg", "70kg", "NA") == ["61.5", "70", ""]
+    assert weights("1a", "1b", "2a") == ["1a", "1b", "2a"]
+    for mixed, message in [(["61 kg", "70 kg", "80 kg", "130 lb"], "Use one unit"), (["61", "70", "130 lb"], "Row 4")]:
+        with pytest.raises(InputError, match=message):
+            weights(*mixed)
+
+
+@pytest.mark.parametrize(("written", "subjects"), [(["12.0", "13.0"], ["12", "13"]), (["1.0", "1.1"], ["1.0", "1.1"])])
+def test_codes_that_became_decimals_are_whole_again(written, subjects, table):
+    assert [scan.subject for scan in read_cohort(table("subject", *written), files=()).scans] == subjects

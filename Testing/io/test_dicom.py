@@ -219,7 +219,7 @@ def test_pixel_size_is_the_patients_where_it_can_be_known(tags, width, source, t
         assert image.acquisition["spacing_source"] == source
 
 
-@pytest.mark.parametrize("tags", [{}, {"PixelSpacing": [0, 0]}, {"PixelSpacing": ""}])
+@pytest.mark.parametrize("tags", [{}, {"PixelSpacing": [0, 0]}, {"PixelSpacing": ""}, {"PixelSpacing": [1, 1]}])
 def test_a_radiograph_without_pixel_size_says_so(tags, tmp_path):
     assert not read_image(save_dicom(tmp_path / "a.dcm", PICTURE, **tags)).has_spacing
 
@@ -233,3 +233,23 @@ def test_real_files_agree_with_simpleitk(shared):
     series, whole = read_image(folder / "dicom_ct_series"), read_image(shared / "data/hip/pelvis002_ct.nrrd")
     first = round(whole.indices(series.origin)[0])
     assert np.array_equal(series.voxels, whole.voxels[first : first + 8])
+
+
+@pytest.mark.parametrize(("step", "digits"), [(0.625, 1), (0.0246, 2)])
+def test_even_slices_with_rounded_positions_are_not_resampled(step, digits, tmp_path):
+    hu = np.tile(HU, (3, 1, 1))
+    files = save_ct(tmp_path, hu, [(0, 0, round(z * step, digits)) for z in range(len(hu))])
+    image = read_image(tmp_path)
+    assert np.array_equal(image.voxels, hu)
+    assert image.spacing[2] == pytest.approx(step, rel=0.01)
+    files[17].unlink()
+    with pytest.raises(InputError, match="missing"):
+        read_image(tmp_path)
+
+
+def test_slices_that_each_have_their_own_series_identifier_are_one_scan(tmp_path):
+    for index, file in enumerate(save_ct(tmp_path, HU)):
+        data = pydicom.dcmread(file)
+        data.SeriesInstanceUID = f"1.2.{index}"
+        data.save_as(file)
+    assert np.array_equal(read_image(tmp_path).voxels, HU)

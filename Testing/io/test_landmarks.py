@@ -171,3 +171,9 @@ def test_damaged_files_are_read_or_refused_by_name(tmp_path, name):
         except BoneRiskError:
             continue
         assert all(s.points.shape[:2] == (len(s.levels), 6) and not np.isinf(s.points).any() for s in spines)
+
+
+def test_headings_can_state_the_unit(tmp_path):
+    header = HEADER.replace("_x", "_x (mm)").replace("_y", "_y (mm)")
+    (spine,) = read(tmp_path, "s.csv", f"{header}\ns,L1,{CELLS}\n", spacing=[0.2])
+    assert (spine.unit, spine.points[0, 0].tolist()) == ("mm", [35, 18])

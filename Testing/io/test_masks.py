@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 import tifffile
@@ -12,6 +13,7 @@ from bonerisk.grid import respace, to_sitk
 from bonerisk.image import Image, Segment, Segmentation
 from bonerisk.io import ReadSettings, read_image, read_labels, read_mask, write_image
 from radiographs import save_dicom
+from scanners import save_ct
 
 RAMP = Image(np.arange(8 * 12 * 10.0).reshape(8, 12, 10), (0.5, 0.6, 2), (-10, 5, 100))
 BOX = np.s_[2:5, 1:4, 4:9]
@@ -167,3 +169,59 @@ def test_a_mask_saved_as_a_bare_array_is_not_rescaled(name, tmp_path):
     inside = np.random.default_rng(0).random((6, 7, 8)) > 0.5
     sitk.WriteImage(sitk.GetImageFromArray(inside.view(np.uint8)), tmp_path / name)
     assert np.array_equal(read_mask(tmp_path / name, Image(inside, (0.8, 0.8, 2))), inside)
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.mha", "unoriented.nii", "analyze.hdr", "imagej.nrrd"])
+@pytest.mark.parametrize("origin", [(1, 1.2, 0), RAMP.origin], ids=["near", "far"])
+def test_a_mask_that_states_its_voxel_size_alone_is_not_shifted(name, origin, tmp_path):
+    path, stored = tmp_path / name, INSIDE.view(np.uint8)
+    if name.startswith("a."):
+        sitk.WriteImage(to_sitk(replace(MASK, origin=(0, 0, 0))), path)
+    elif name == "imagej.nrrd":
+        header = b"NRRD0004\ntype: uint8\nencoding: raw\nsizes: 10 12 8\nspacings: 0.5 0.6 2\n\n"
+        path.write_bytes(header + stored.tobytes())
+    else:
+        written = (nibabel.Nifti1Image if name.endswith(".nii") else nibabel.AnalyzeImage)(stored.T, None)
+        written.header.set_zooms(RAMP.spacing)
+        written.to_filename(path)
+    assert np.array_equal(read_mask(path, replace(RAMP, origin=origin)), INSIDE)
+
+
+def test_a_mask_at_the_origin_that_covers_a_flipped_image_keeps_its_place(saved):
+    mask = replace(MASK, origin=(0, 0, 0))
+    flipped = replace(RAMP, origin=mask.points([0, 11, 0]), direction=np.diag([1, -1, 1]))
+    assert np.array_equal(read_mask(saved(mask), flipped), INSIDE[:, ::-1])
+
+
+def test_a_boolean_array_saved_by_tifffile_is_not_inverted(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", INSIDE)
+    assert np.array_equal(read_mask(tmp_path / "a.tif", RAMP), INSIDE)
+    assert np.array_equal(read_image(tmp_path / "a.tif").voxels, INSIDE)
+
+
+def test_coloured_slices_among_empty_ones(tmp_path):
+    for index, inside in enumerate(INSIDE):
+        Pillow.fromarray((inside[..., None] * [255, 0, 0]).astype(np.uint8)).save(tmp_path / f"{index}.png")
+    assert np.array_equal(read_mask(tmp_path, RAMP), INSIDE)
+
+
+def test_a_painted_disc_with_a_soft_edge_ends_at_half_white(tmp_path):
+    radii = np.hypot(*np.mgrid[-30:31, -30:31])
+    Pillow.fromarray((255 * np.clip(20.7 - radii, 0, 1)).astype(np.uint8)).save(tmp_path / "a.png")
+    assert np.array_equal(read_mask(tmp_path / "a.png", Image(radii, (1, 1, 1)))[0], radii < 20.2)
+
+
+def test_a_stack_is_no_mask_of_a_series_that_programs_stack_both_ways(tmp_path):
+    tifffile.imwrite(tmp_path / "mask.tif", INSIDE.view(np.uint8))
+    files = save_ct(tmp_path / "ct", RAMP.voxels)
+
+    def numbered(files):
+        for number, file in enumerate(files, 1):
+            data = pydicom.dcmread(file)
+            data.InstanceNumber = number
+            data.save_as(file)
+        return read_image(tmp_path / "ct")
+
+    assert np.array_equal(read_mask(tmp_path / "mask.tif", numbered(files)), INSIDE)
+    with pytest.raises(InputError, match="which way its slices run"):
+        read_mask(tmp_path / "mask.tif", numbered(files[::-1]))

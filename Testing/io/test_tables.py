@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bonerisk.errors import InputError
 from bonerisk.io import read_table
-from bonerisk.io.sheets import read_text
+from bonerisk.io.tables.sheets import read_text
 
 CLEAN = "subject,age,neck_bmd\n007,54,0.815\nMüller,72,\ns3,61.5,1.102\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")

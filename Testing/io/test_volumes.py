@@ -207,3 +207,37 @@ def test_a_stated_unit_drops_another_units_calibration(tmp_path):
 def test_real_files(shared):
     for name in ("hip/implant_ct.nii.gz", "hip/qct_femur_density.nrrd", "formats/scanco/test_mha.mha"):
         assert_same(read_image(shared / "data" / name), from_sitk(sitk.ReadImage(shared / "data" / name)))
+
+
+@pytest.mark.parametrize(
+    ("slices", "spacing", "is_real"),
+    [(1, (1, 1, 1), False), (3, (25.4 / 72, 25.4 / 72, 1), False), (3, (1, 1, 1), True), (3, (0.35, 0.35, 1), True)],
+)
+def test_a_size_that_a_converter_made_up_is_no_size(slices, spacing, is_real, tmp_path):
+    sitk.WriteImage(to_sitk(Image(VOXELS[:slices], spacing)), tmp_path / "a.nrrd")
+    assert read_image(tmp_path / "a.nrrd").has_spacing == read_header(tmp_path / "a.nrrd").has_spacing == is_real
+
+
+def test_a_voxel_size_alone_does_not_tell_left_from_right(tmp_path):
+    assert read_image(nrrd(tmp_path / "a.nrrd", "spacings: 1 2 3")).acquisition["orientation"] == "unknown"
+
+
+def test_a_typed_header_must_fit_its_data(tmp_path):
+    (tmp_path / "a.raw").write_bytes(np.arange(600, dtype="<i2").tobytes())
+    header = "DimSize = 10 10 6\nElementSpacing = 0,1 0,1 0,2\nElementType = MET_{}\nElementDataFile = a.raw\n"
+    (tmp_path / "a.mhd").write_text(header.format("SHORT"))
+    assert read_image(tmp_path / "a.mhd").spacing == (0.1, 0.1, 0.2)
+    (tmp_path / "a.mhd").write_text(header.format("UCHAR"))
+    with pytest.raises(InputError, match="declares 600 bytes of voxels, and it holds 1,200"):
+        read_image(tmp_path / "a.mhd")
+
+
+def test_a_detached_header_reads_nothing_outside_its_folder(tmp_path):
+    (private := tmp_path / "private").write_bytes(VOXELS.astype("<i2").tobytes())
+    (folder := tmp_path / "sent").mkdir()
+    for name in (private, "../private"):
+        (folder / "a.mhd").write_text(f"DimSize = 5 4 3\nElementType = MET_SHORT\nElementDataFile = {name}\n")
+        for header in (folder / "a.mhd", nrrd(folder / "a.nhdr", f"data file: {name}", data=b"")):
+            with pytest.raises(InputError, match="outside its own folder"):
+                read_image(header)
+    assert np.array_equal(read_image(nrrd(tmp_path / "a.nhdr", f"data file: {private}", data=b"")).voxels, VOXELS)

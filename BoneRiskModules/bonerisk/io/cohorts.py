@@ -6,13 +6,15 @@ from pathlib import Path
 
 from bonerisk.cohort import IDENTIFYING_COLUMNS, Cohort, Scan
 from bonerisk.errors import InputError
-from bonerisk.io.cells import column_name
-from bonerisk.io.fields import read_field
-from bonerisk.io.labels import read_classes
 from bonerisk.io.names import FileFinder, extension, subject_names, without_uids
-from bonerisk.io.settings import ReadSettings
-from bonerisk.io.sheets import TABLE_SUFFIXES
-from bonerisk.io.tables import Problems, Table, quoted, read_table
+from bonerisk.io.settings import PER_SCAN, ReadSettings
+from bonerisk.io.tables.cells import column_name
+from bonerisk.io.tables.fields import read_field
+from bonerisk.io.tables.labels import read_classes
+from bonerisk.io.tables.problems import Problems, quoted
+from bonerisk.io.tables.reading import read_table
+from bonerisk.io.tables.sheets import TABLE_SUFFIXES
+from bonerisk.io.tables.table import Table
 
 # Columns that pick a part of a file.
 _PARTS = ("region", "series", "segment", "slice")
@@ -54,7 +56,7 @@ def read_cohort(
     order: tuple[str, ...] = ()
     if "label" in table.columns:
         order, fields["label"] = read_classes(table, classes, labelled)
-    subjects = table.columns.get("subject") or subject_names([found.get("image", table.path) for found in paths])
+    subjects = table.subjects() or subject_names([found.get("image", table.path) for found in paths])
     scans = tuple(
         Scan(subject, paths[index], {name: cells[index] for name, cells in fields.items()})
         for index, subject in enumerate(subjects)
@@ -157,7 +159,7 @@ def _check_rows(table: Table, scans: Sequence[Scan], files: Sequence[str], label
         identity = (scan.subject, sources, *map(scan.fields.get, (*IDENTIFYING_COLUMNS, *_PARTS)))
         if whole and seen.setdefault(identity, row) != row:
             table.problems.add(row, f"It is a duplicate of row {seen[identity]}, subject {quoted(scan.subject)}.")
-        if files:
+        if files and any(map(scan.fields.get, PER_SCAN)):
             _check_reading(table.problems, row, scan)
         if labelled and scan.fields["label"]:
             _check_person(table.problems, row, scan, *people.setdefault(scan.subject, (row, scan)))

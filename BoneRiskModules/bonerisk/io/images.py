@@ -11,16 +11,16 @@ import numpy as np
 from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.grid import shear_angle, straighten
 from bonerisk.image import Image
-from bonerisk.io.geometry import NO_ORIENTATION
+from bonerisk.io.formats.geometry import NO_ORIENTATION, has_placeholder_size
+from bonerisk.io.formats.metaimage import read_metaimage
+from bonerisk.io.formats.nifti import read_nifti
+from bonerisk.io.formats.nrrd import read_nrrd
+from bonerisk.io.formats.scanco import read_scanco
+from bonerisk.io.formats.stacks import read_picture_file, read_stack
 from bonerisk.io.layers import Layers
-from bonerisk.io.metaimage import read_metaimage
 from bonerisk.io.names import without_uids
-from bonerisk.io.nifti import read_nifti
-from bonerisk.io.nrrd import read_nrrd
-from bonerisk.io.scanco import read_scanco
 from bonerisk.io.settings import ReadSettings
 from bonerisk.io.sources import identify
-from bonerisk.io.stacks import read_picture_file, read_stack
 from bonerisk.io.values import distinct_values
 
 LEAST_SHEAR_DEGREES = 0.1
@@ -44,7 +44,7 @@ def read_image(path: Path | str, reading: ReadSettings | None = None) -> Image:
         note = f"The slices are tilted by {angle:.1f}°, and were resampled onto a grid with right angles."
         image = straighten(image, order=0 if distinct_values(image.voxels, 2) else 1)
         image = replace(image, notes=(*image.notes, note))
-    if len(image.voxels) > 1 and (not layers.has_position or NO_ORIENTATION in image.notes):
+    if len(image.voxels) > 1 and not layers.has_position:
         # Slices in the other order are the mirror image, so the anatomy cannot tell left from right.
         image = replace(image, acquisition={**image.acquisition, "orientation": "unknown"})
     return _as_told(image, reading)
@@ -59,6 +59,7 @@ def read_header(path: Path | str, reading: ReadSettings | None = None) -> Image:
 def read_layers(
     path: Path, reading: ReadSettings | None = None, as_labels: bool = False, header_only: bool = False
 ) -> Layers:
+    """What a file holds, as it is stored. `as_labels` keeps a mask's values from being treated as grey ones."""
     if not path.exists():
         raise InputError(f"There is no file {without_uids(str(path))}.")
     with naming(path):
@@ -70,14 +71,14 @@ def read_layers(
         if kind == "picture":
             return Layers((read_picture_file(path, as_labels),), has_position=False)
         if kind == "DICOM":
-            from bonerisk.io.dicom.volume import read_dicom
+            from bonerisk.io.formats.dicom.volume import read_dicom
 
             image = read_dicom(files, reading or ReadSettings(), as_labels, header_only)
         elif kind == "Scanco":
             image = read_scanco(path)
         else:
             image = read_nifti(path, as_labels) if kind == "NIfTI" else read_metaimage(path, as_labels)
-        return Layers((image,), has_position=image.has_spacing)
+        return Layers((image,), has_position=image.has_spacing and NO_ORIENTATION not in image.notes)
 
 
 @contextmanager
@@ -98,6 +99,10 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def _as_told(image: Image, reading: ReadSettings) -> Image:
+    """The image with the user's voxel size and unit, and without a size that nobody measured."""
+    if has_placeholder_size(image):
+        facts = {name: value for name, value in image.acquisition.items() if name != "spacing_source"}
+        image = replace(image, spacing=(1, 1, 1), has_spacing=False, acquisition=facts)
     if reading.spacing:
         spacing = tuple(np.broadcast_to(reading.spacing, 3))
         acquisition = {**image.acquisition, "spacing_source": "user"}

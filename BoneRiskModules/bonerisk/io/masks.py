@@ -54,23 +54,40 @@ def _flatten(layers: Layers) -> Segmentation:
 
 
 def _as_drawn_on(image: Image, mask: Image, has_position: bool) -> Image:
-    """The image's grid as the program that made the mask saw it.
-
-    Programs disagree on the pixel size of radiographs and pictures, and none knows of --spacing. A mask
-    whose voxels sit on the image's at its own scale was drawn on them.
-    """
+    """The image's grid as the program that made the mask saw it. The mask's own grid matches voxel to voxel."""
     if not has_position:
-        if mask.shape != image.shape:
-            raise InputError(
-                f"It is {_size(mask)} and the image is {_size(image)}, and it does not say where it lies. "
-                "Save it at the image's size."
-            )
+        _require_same_array(image, mask)
+    if not has_position or _is_bare_array(image, mask):
         return mask
-    # A bare array that a script has saved lies at the origin, with voxels of 1 mm.
-    if mask.shape == image.shape and mask.spacing == (1, 1, 1) != image.spacing and not any(mask.origin):
-        return mask
-    if image.has_spacing and "spacing_source" not in image.acquisition:
-        return image
+    is_size_agreed = image.has_spacing and "spacing_source" not in image.acquisition
+    return image if is_size_agreed else _at_scale_of_mask(image, mask)
+
+
+def _require_same_array(image: Image, mask: Image) -> None:
+    if mask.shape != image.shape:
+        raise InputError(
+            f"It is {_size(mask)} and the image is {_size(image)}, and it does not say where it lies. "
+            "Save it at the image's size."
+        )
+    if image.acquisition.get("slice_numbers") == "falling":
+        raise InputError(
+            "It does not say which way its slices run, and ImageJ stacks this DICOM series the other way round from "
+            "Slicer. Save it with the image's geometry, or save the image as a stack from the same program."
+        )
+
+
+def _is_bare_array(image: Image, mask: Image) -> bool:
+    """A script saves an array at the origin, with voxels of 1 mm or with the image's voxel size alone."""
+    has_no_own_size = mask.spacing == (1, 1, 1) or np.allclose(mask.spacing, image.spacing, rtol=1e-3)
+    is_at_origin = not any(mask.origin) and np.allclose(np.abs(mask.direction), np.eye(3))
+    return mask.shape == image.shape and has_no_own_size and is_at_origin and not _fills(mask, image, TOLERANCE)
+
+
+def _at_scale_of_mask(image: Image, mask: Image) -> Image:
+    """Programs disagree on the pixel size of radiographs and pictures, and none knows of --spacing.
+
+    A mask whose voxels sit on the image's at its own scale was drawn on them.
+    """
     steps = np.linalg.norm(np.linalg.solve(mask.affine[:3, :3], image.direction), axis=0)
     rescaled = replace(image, spacing=tuple(1 / steps))
     is_ours = image.has_spacing and "spacing_source" in mask.acquisition
@@ -79,7 +96,7 @@ def _as_drawn_on(image: Image, mask: Image, has_position: bool) -> Image:
     if not is_ours and (stated := image.acquisition.get("stated_spacing")):
         return replace(image, spacing=tuple(np.array(str(stated).split(), float)))
     first, last = _extent(mask, rescaled)
-    fills_image = image.has_spacing and np.abs(np.subtract(_extent(mask, image), _extent(image, image))).max() <= 1
+    fills_image = image.has_spacing and _fills(mask, image, tolerance=1)
     is_on_voxels = np.abs(first - first.round()).max() < TOLERANCE and ((last - first).round() <= image.shape).all()
     if is_on_voxels and (mask.shape == image.shape or not fills_image):
         return rescaled
@@ -89,6 +106,11 @@ def _as_drawn_on(image: Image, mask: Image, has_position: bool) -> Image:
         "It is not on the image's own pixels, and their size is not the same in every program. "
         "Save it with the image's geometry."
     )
+
+
+def _fills(mask: Image, image: Image, tolerance: float) -> bool:
+    """Whether both cover the same box, to within `tolerance` voxels."""
+    return np.allclose(_extent(mask, image), [(0, 0, 0), image.shape], rtol=0, atol=tolerance)
 
 
 def _extent(mask: Image, image: Image) -> tuple[np.ndarray, np.ndarray]:

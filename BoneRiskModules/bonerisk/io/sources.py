@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Literal
 
 from bonerisk.errors import InputError, LimitError
-from bonerisk.io.metaimage import metaimage_files
+from bonerisk.io.formats.bruker import logs_beside
+from bonerisk.io.formats.metaimage import metaimage_files
+from bonerisk.io.formats.nifti import nifti_files
+from bonerisk.io.formats.nrrd import nrrd_files
+from bonerisk.io.formats.pictures import PICTURE_EXTENSIONS
+from bonerisk.io.formats.scanco import AIM_MAGIC, ISQ_MAGIC
+from bonerisk.io.formats.stacks import MOST_PREVIEWS
 from bonerisk.io.names import extension
-from bonerisk.io.nifti import nifti_files
-from bonerisk.io.nrrd import nrrd_files
-from bonerisk.io.pictures import PICTURE_EXTENSIONS
-from bonerisk.io.scanco import AIM_MAGIC, ISQ_MAGIC
-from bonerisk.io.stacks import logs_beside
 
 MOST_FILES = 100_000
 
 Format = Literal["NRRD", "NIfTI", "MetaImage", "Scanco", "DICOM", "picture", "stack"]
 
+_OF_STACKS = (*PICTURE_EXTENSIONS, ".log")
 _BY_START: dict[bytes, Format] = {b"NRRD": "NRRD", ISQ_MAGIC: "Scanco", AIM_MAGIC: "Scanco", b"\x89PNG": "picture"}
 _BY_EXTENSION: dict[str, Format] = {
     **dict.fromkeys([".nrrd", ".nhdr"], "NRRD"),
@@ -37,7 +39,10 @@ def identify(path: Path) -> tuple[Format, list[Path]]:
         raise InputError(
             "Its format is not known. Use DICOM, NRRD, NIfTI, MetaImage, Scanco AIM or ISQ, TIFF, PNG, JPEG or BMP."
         )
-    top = path if path.is_dir() else path.parent
+    return _identify_folder(path if path.is_dir() else path.parent)
+
+
+def _identify_folder(top: Path) -> tuple[Format, list[Path]]:
     dicom: list[Path] = []
     others: list[Path] = []
     visited = 0
@@ -46,13 +51,12 @@ def identify(path: Path) -> tuple[Format, list[Path]]:
         if (visited := visited + 1 + len(names)) > MOST_FILES:
             raise LimitError(f"It holds more than the limit of {MOST_FILES:,} files. Name the folder of one scan.")
         files = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
-        slices = [file for file in files if extension(file) in (*PICTURE_EXTENSIONS, ".log")]
-        rest = [file for file in sorted({*files} - {*slices}) if file.is_file() and file.name.upper() != "DICOMDIR"]
-        dicom += [file for file in rest if _format_of(file) == "DICOM"]
+        rest = [file for file in files if extension(file) not in _OF_STACKS and file.name.upper() != "DICOMDIR"]
+        dicom += [file for file in rest if file.is_file() and _format_of(file) == "DICOM"]
         if Path(folder) == top:
-            others = slices
+            others = [file for file in files if extension(file) in _OF_STACKS]
             # Subfolders count only where the folder has no slices of its own.
-            if dicom or sum(extension(file) != ".log" for file in slices) > 3:
+            if dicom or sum(extension(file) != ".log" for file in others) > MOST_PREVIEWS:
                 break
     if dicom:
         return "DICOM", dicom

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bonerisk.errors import InputError
-from bonerisk.io.raw import allocate
+from bonerisk.io.formats.raw import allocate
 from bonerisk.threads import thread_map
 
 # Compression and burnt-in marks leave a little colour on a grey picture.
@@ -20,7 +20,9 @@ def without_colour(pixels: np.ndarray, as_labels: bool) -> np.ndarray:
     if all(np.array_equal(colours[0], other) for other in colours[1:]):
         grey = colours[0].copy()
     elif as_labels:
-        grey = (colours[0].astype(np.int32) << 16) + (colours[1].astype(np.int32) << 8) + colours[2]
+        red, green, blue = colours.astype(np.int32)
+        # Greys keep their values, as in the slices of a stack that hold no colour.
+        grey = np.where((red == green) & (green == blue), red, 1 << 24 | red << 16 | green << 8 | blue)
     else:
         brightest = np.maximum.reduce(colours)
         share = np.mean(brightest - np.minimum.reduce(colours) > _MOST_TINT * brightest.max())

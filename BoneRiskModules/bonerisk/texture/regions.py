@@ -13,8 +13,8 @@ from bonerisk.image import Image
 from bonerisk.io import read_header, read_mask
 from bonerisk.io.landmarks import Landmarks, Markup, parse_label, parse_levels, read_landmarks, read_markups
 from bonerisk.io.names import extension
-from bonerisk.io.sheets import TABLE_SUFFIXES
 from bonerisk.io.sources import identify
+from bonerisk.io.tables.sheets import TABLE_SUFFIXES
 from bonerisk.texture.outlines import Outline, from_box, from_corners, from_vertebra
 from bonerisk.texture.patch import Region
 

@@ -12,7 +12,7 @@ from bonerisk.cohort import Scan
 from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.image import Image
 from bonerisk.io import ReadSettings, read_header, read_image
-from bonerisk.io.labels import meaning
+from bonerisk.io.tables.labels import meaning
 from bonerisk.progress import Progress
 from bonerisk.report.blocks import Gallery, Section
 from bonerisk.settings import describe

@@ -13,7 +13,7 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import Landmarks, from_labelled_points, from_ordered_points
 from bonerisk.io.names import extension, subject_names
-from bonerisk.io.sheets import read_text
+from bonerisk.io.tables.sheets import read_text
 
 Frame = Literal["LPS", "RAS"]
 # Words in a control point's description: nobody has checked it yet; its image has no pixel size.

@@ -5,17 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from bonerisk.io.fields import read_field
 from bonerisk.io.landmarks.record import ANNOTATION_COLUMNS, LEVELS, POINTS, Landmarks, is_other_level, parse_level
 from bonerisk.io.names import subject_names
 from bonerisk.io.records import Row
-from bonerisk.io.tables import Table, quoted, read_table
+from bonerisk.io.tables.cells import column_unit
+from bonerisk.io.tables.fields import read_field
+from bonerisk.io.tables.problems import quoted
+from bonerisk.io.tables.reading import read_table
+from bonerisk.io.tables.table import Table
 
 _PLANAR = [f"{point}_{axis}" for point in POINTS for axis in "xy"]
 _SPINE_COLUMNS = (*ANNOTATION_COLUMNS, "sex")
 
 
 def read_landmark_table(path: Path) -> list[Landmarks]:
+    """An annotation for each subject, visit, reader and image, in the order first met."""
     table = read_table(path, ["level", *_PLANAR], ["subject", *_SPINE_COLUMNS])
     axes = "xyz" if all(f"{point}_z" in table.columns for point in POINTS) else "xy"
     coordinates = [f"{point}_{axis}" for point in POINTS for axis in axes]
@@ -27,14 +31,15 @@ def read_landmark_table(path: Path) -> list[Landmarks]:
         if name not in ("subject", "level", "unit", *coordinates)
     }
     spines = _rows_by_spine(table, cells)
-    units = [unit.lower() for unit in table.texts("unit")]
+    units = [(unit or column_unit(table.headings["sa_x"])).lower() for unit in table.texts("unit")]
     others = [name for name in cells if name not in _SPINE_COLUMNS]
 
     annotations = []
     for (subject, *_), rows in spines.items():
         levels = tuple(level for level in LEVELS if level in rows)
-        beyond = tuple(filter(is_other_level, rows))
-        misspelt = [level for level in rows if level not in (*levels, *beyond)]
+        unknown = [level for level in rows if level not in levels]
+        beyond = tuple(filter(is_other_level, unknown))
+        misspelt = [level for level in unknown if level not in beyond]
         fields = {
             name: _common_cell(table, name, cells[name], [*rows.values()]) for name in _SPINE_COLUMNS if name in cells
         }
@@ -55,6 +60,7 @@ def read_landmark_table(path: Path) -> list[Landmarks]:
 
 
 def landmark_rows(annotations: Sequence[Landmarks]) -> list[Row]:
+    """The rows from which `read_landmark_table` gives the annotations back."""
     solid = any(item.points.shape[-1] == 3 for item in annotations)
     names = [f"{point}_{axis}" for point in POINTS for axis in ("xyz" if solid else "xy")]
     return [
@@ -69,7 +75,7 @@ def landmark_rows(annotations: Sequence[Landmarks]) -> list[Row]:
 
 def _rows_by_spine(table: Table, cells: dict[str, list[str]]) -> dict[tuple[str, ...], dict[str, int]]:
     """For each annotation, the index of each level's row."""
-    subjects = table.columns.get("subject") or subject_names([table.path]) * len(table)
+    subjects = table.subjects() or subject_names([table.path]) * len(table)
     keys = zip(subjects, *(cells[name] for name in ANNOTATION_COLUMNS if name in cells), strict=True)
     written = table.texts("level")
     usual = {text: parse_level(text) or text for text in set(written)}

@@ -14,7 +14,7 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import Landmarks, from_ordered_points, level_span, parse_levels
 from bonerisk.io.names import subject_names
-from bonerisk.io.sheets import read_text
+from bonerisk.io.tables.sheets import read_text
 
 _KEYWORD = re.compile(r"([a-z]+3?) *= *(.*)", re.IGNORECASE)
 # What tpsDig writes for a skipped point, on every axis.

@@ -13,7 +13,7 @@ import pydicom
 from pydicom import uid
 
 from bonerisk.errors import InputError, LimitError
-from bonerisk.io.raw import cut_short, read_voxels
+from bonerisk.io.formats.raw import cut_short, read_voxels
 from bonerisk.io.values import without_colour
 
 MOST_FRAMES = 100_000

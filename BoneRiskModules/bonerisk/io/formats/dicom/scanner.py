@@ -3,7 +3,7 @@
 import numpy as np
 
 from bonerisk.image import Calibration
-from bonerisk.io.dicom.frames import Frame
+from bonerisk.io.formats.dicom.frames import Frame
 
 _LENGTHS = {
     "kvp": "KVP",

@@ -1,6 +1,7 @@
 """NRRD, with Slicer's segments and our own facts as fields of the header.
 
-Slicer bundles only SimpleITK for it, which takes 20 µm for 20 mm and a missing voxel size for 1 mm, and says neither.
+SimpleITK silently takes 20 µm for 20 mm, and a missing voxel size for 1 mm. pynrrd needs three times the memory, drops
+the accents of segments' names, and is not in Slicer.
 """
 
 import json
@@ -16,9 +17,9 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.image import Calibration, Image, Segment, Segmentation, Unit
 from bonerisk.io.atomic import atomic
-from bonerisk.io.geometry import millimetres, placed
+from bonerisk.io.formats.geometry import millimetres, placed
+from bonerisk.io.formats.raw import data_file, header_lines, read_voxels, write_voxels
 from bonerisk.io.layers import Layers
-from bonerisk.io.raw import header_lines, read_voxels, write_voxels
 from bonerisk.io.values import without_colour
 
 _TYPES = {
@@ -43,6 +44,7 @@ _SPATIAL_KINDS = ("domain", "space", "???", "none")
 
 
 def read_nrrd(path: Path, as_labels: bool, header_only: bool) -> Layers:
+    """An image, or a segmentation's layers. With `header_only` the voxels are zeros that take no memory."""
     with path.open("rb") as file:
         header = _read_header(file)
         shape = [int(size) for size in reversed(header["sizes"].split())]
@@ -56,19 +58,18 @@ def read_nrrd(path: Path, as_labels: bool, header_only: bool) -> Layers:
             voxels = _read_data(file, header, shape)
     layers = np.moveaxis(voxels, spatial[::-1].index(False), 0) if False in spatial else voxels[None]
     segments = _segments(header)
-    if len(layers) > 1 and not segments and not re.search("color|vector", header.get("kinds", "")):
-        raise InputError(f"It holds {len(layers)} images. Save one of them.")
-    if len(layers) > 1 and (header_only or not segments):
+    if len(layers) > 1 and not segments:
+        if not re.search("color|vector", header.get("kinds", "")):
+            raise InputError(f"It holds {len(layers)} images. Save one of them.")
         layers = layers[:1] if header_only else without_colour(np.moveaxis(layers, 0, -1), as_labels)[None]
     first = _with_facts(_place(layers[0], header, spatial), header)
-    return Layers(
-        tuple(replace(first, voxels=layer) for layer in layers),
-        segments,
-        "space directions" in header or first.has_spacing,
-    )
+    # ImageJ and scripts write the voxel size alone.
+    has_position = "space" in header or "space origin" in header
+    return Layers(tuple(replace(first, voxels=layer) for layer in layers), segments, has_position)
 
 
 def nrrd_files(path: Path) -> list[Path]:
+    """The file, and its data file if it has one."""
     with path.open("rb") as file:
         return [path, *filter(None, [_data_file(path, _read_header(file))])]
 
@@ -109,6 +110,7 @@ def _read_header(file: BinaryIO) -> dict[str, str]:
         if value.startswith("="):
             header[name] = re.sub(r"\\([n\\])", lambda match: match[1].replace("n", "\n"), value[1:])
         elif not line.startswith("#"):
+            # "datafile" and "data file" are one field.
             header[re.sub(r"^(data|byte|line)(?=\w)", r"\1 ", name.lower())] = value.strip()
     return header
 
@@ -138,7 +140,7 @@ def _data_file(path: Path, header: Mapping[str, str]) -> Path | None:
     name = header.get("data file", "")
     if name.startswith("LIST") or re.search(r"%\d*d\S* -?\d", name):
         raise InputError("Its voxels are spread over several files. Save it as one .nrrd file.")
-    return path.parent / name if name else None
+    return data_file(path, name) if name else None
 
 
 def _read_data(file: BinaryIO, header: Mapping[str, str], shape: list[int]) -> np.ndarray:
@@ -148,7 +150,7 @@ def _read_data(file: BinaryIO, header: Mapping[str, str], shape: list[int]) -> n
     if code is None or encoding not in ("raw", "gzip", "gz") or int(header.get("line skip", 0)):
         raise InputError("Its voxels are stored in a rare way. Save it again as raw or gzip NRRD, as Slicer does.")
     order = ">" if header.get("endian") == "big" else "<"
-    return read_voxels(file, shape, order + code, encoding != "raw", int(header.get("byte skip", 0)))
+    return read_voxels(file, shape, order + code, encoding != "raw", int(header.get("byte skip", 0)), to_end=True)
 
 
 def _place(voxels: np.ndarray, header: Mapping[str, str], spatial: list[bool]) -> Image:

@@ -9,17 +9,18 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
-from bonerisk.io.dicom import scanner
-from bonerisk.io.dicom.frames import Frame, read_pixels
-from bonerisk.io.dicom.series import choose_series
-from bonerisk.io.geometry import NO_ORIENTATION, placed
-from bonerisk.io.raw import allocate
+from bonerisk.io.formats.dicom import scanner
+from bonerisk.io.formats.dicom.frames import Frame, read_pixels
+from bonerisk.io.formats.dicom.series import choose_series
+from bonerisk.io.formats.geometry import NO_ORIENTATION, placed
+from bonerisk.io.formats.raw import allocate
 from bonerisk.io.settings import ReadSettings
 from bonerisk.io.values import distinct_values, rescale
 from bonerisk.threads import thread_map
 
 # Positions are rounded in the files. This share of a step counts as in place.
 _ROUNDING = 0.1
+_COARSEST_ROUNDING = 0.51
 _NARROWEST_GAP_IN_SLICES = 1.5
 WIDEST_GAP_IN_SLICES = 3
 MOST_MISSING_SHARE = 0.2
@@ -72,6 +73,9 @@ def _place(voxels: np.ndarray, frames: Sequence[Frame], positions: np.ndarray | 
     first = frames[0]
     is_section = len(frames) > 1 or (first.get("Modality") in ("CT", "MR") and not first.is_scout)
     size, facts = (_common_pixel_size(frames), {}) if is_section else scanner.radiograph_scale(first)
+    if (first.length("InstanceNumber") or 0) > (frames[-1].length("InstanceNumber") or 0):
+        # Programs that stack slices by their numbers show this series upside down.
+        facts["slice_numbers"] = "falling"
     plane = np.eye(3)[:2] if first.plane is None or positions is None else first.plane
     if positions is not None and len(frames) > 1:
         step = (positions[-1] - positions[0]) / (len(frames) - 1)
@@ -132,8 +136,10 @@ def _uneven_depths(frames: Sequence[Frame], positions: np.ndarray) -> np.ndarray
     pixel = _or_zero(frames[0].pixel_size("PixelSpacing")).min() or np.inf
     if np.abs(offsets - np.outer(depths, offsets[-1] / span)).max() > pixel / 2:
         raise InputError("Its slices do not lie along one line. Export one reconstruction alone.")
-    is_even = np.abs(depths - np.linspace(0, span, len(depths))).max() <= _ROUNDING * gaps.mean()
-    return None if is_even else depths
+    # Even slices whose positions have few digits stray from their places by no more than their steps differ.
+    coarse_rounding = np.ptp(gaps) if np.ptp(gaps) <= _COARSEST_ROUNDING * gaps.min() else 0
+    stray = np.abs(depths - np.linspace(0, span, len(depths))).max()
+    return None if stray <= max(_ROUNDING * gaps.mean(), coarse_rounding) else depths
 
 
 def _usual_step(gaps: np.ndarray) -> float:

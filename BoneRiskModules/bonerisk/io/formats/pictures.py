@@ -12,15 +12,20 @@ from typing import Any
 import numpy as np
 
 from bonerisk.errors import InputError, LimitError
-from bonerisk.io.geometry import millimetres
+from bonerisk.io.formats.geometry import millimetres
+from bonerisk.io.formats.raw import allocate, cut_short
 from bonerisk.io.names import extension
-from bonerisk.io.raw import allocate, cut_short
 from bonerisk.io.values import distinct_values, rescale, without_colour
 
 MOST_PIXELS = 2**29
 TIFF_EXTENSIONS = (".tif", ".tiff", ".btf")
 PICTURE_EXTENSIONS = (*TIFF_EXTENSIONS, ".png", ".bmp", ".jpg", ".jpeg")
+# Along x, y and z in mm, where the file states them.
+Sizes = tuple[float | None, ...]
+NO_SIZES: Sizes = (None, None, None)
 
+# A painted mask with more grey levels than this has soft edges, not that many labels.
+_MOST_PAINTED_LABELS = 8
 _WHITE_IS_ZERO, _PALETTE = 0, 3
 _STRAIGHT_LINE = 0
 _UNCOMPRESSED, _JPEG = 1, (6, 7)
@@ -29,10 +34,10 @@ _logged_levels: ContextVar[list[int] | None] = ContextVar("levels", default=None
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """Slices, with the sizes along x, y and z in mm that the file states."""
+    """Slices, as (z, y, x), with what the file says of them."""
 
     voxels: np.ndarray
-    sizes: tuple[float | None, ...] = (None, None, None)
+    sizes: Sizes = NO_SIZES
     is_lossy: bool = False
 
 
@@ -63,9 +68,15 @@ def _read_other(path: Path, as_labels: bool) -> Picture:
         else:
             pixels = np.array(picture.convert("L") if picture.mode == "1" or (as_labels and is_lossy) else picture)
     pixels = without_colour(pixels, as_labels) if pixels.ndim == 3 else pixels
-    if as_labels and is_lossy:
-        pixels = (pixels > pixels.max() / 2).view(np.uint8)
+    if as_labels and (is_lossy or _has_soft_edges(pixels)):
+        pixels = (pixels > pixels.max() / 2) * np.uint8(255)
     return Picture(pixels[None], is_lossy=is_lossy)
+
+
+def _has_soft_edges(mask: np.ndarray) -> bool:
+    """Paint programs fade a white region into its black background."""
+    is_mostly_white = mask.max() == 255 and 2 * np.count_nonzero(mask == 255) > np.count_nonzero(mask)
+    return bool(is_mostly_white) and distinct_values(mask, _MOST_PAINTED_LABELS) is None
 
 
 def _palette_labels(indices: np.ndarray, colours: np.ndarray) -> np.ndarray:
@@ -93,6 +104,9 @@ def _tiff_grey(pixels: np.ndarray, page: Any, is_imagej: bool, as_labels: bool) 
     if page.photometric == _PALETTE and not (is_imagej or as_labels):
         return without_colour((page.colormap.T >> 8).astype(np.uint8)[pixels], as_labels)
     if page.photometric != _WHITE_IS_ZERO or pixels.dtype.kind != "u":
+        return pixels
+    # tifffile marks every boolean array so, without inverting it.
+    if page.bitspersample == 1 and page.software == "tifffile.py":
         return pixels
     if is_imagej and (len(pixels) > 1 or as_labels or distinct_values(pixels, 2)):
         return pixels
@@ -128,7 +142,7 @@ def _tiff_pixels(file: Any) -> np.ndarray:
     return np.moveaxis(pixels, 1 + first.axes.index("S"), -1).reshape(-1, lengths["Y"], lengths["X"], lengths["S"])
 
 
-def _tiff_sizes(file: Any) -> tuple[float | None, ...]:
+def _tiff_sizes(file: Any) -> Sizes:
     if file.is_ome:
         stated = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', file.ome_metadata))
         sizes = [(stated.get(axis), stated.get(axis + "Unit", "um").replace("&#181;", "µ")) for axis in "XYZ"]
@@ -141,7 +155,7 @@ def _tiff_sizes(file: Any) -> tuple[float | None, ...]:
         unit = stated.get("unit", "")
         sizes = [(x, unit), (y, stated.get("yunit", unit)), (z, stated.get("zunit", unit))]
     else:
-        return (None, None, None)
+        return NO_SIZES
     return tuple(abs(float(size or 0)) * (millimetres(str(unit)) or 0) or None for size, unit in sizes)
 
 

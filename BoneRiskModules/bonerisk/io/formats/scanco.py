@@ -15,15 +15,17 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Calibration, Image
-from bonerisk.io.geometry import placed
-from bonerisk.io.raw import MOST_HEADER_BYTES, allocate, cut_short, read_voxels, remaining_bytes
+from bonerisk.io.formats.geometry import placed
+from bonerisk.io.formats.raw import MOST_HEADER_BYTES, allocate, cut_short, read_voxels, remaining_bytes
 
 ISQ_MAGIC = b"CTDATA-HEADER_V1"
 AIM_MAGIC = b"AIMDATA_V030"
 
 _BLOCK = 512
+_ISQ_HEADER = "<16x i 24x 6i 20x i 76x i 336x i"
+_ISQ_VOLUME = 3
 _PLAIN_TYPES = {0x010001: "i1", 0x0D0001: "i1", 0x160001: "u1", 0x020002: "<i2", 0x170002: "<u2", 0x030004: "<i4"}
-_FLOAT, _BIT_CUBES, _BINARY_RUNS, _BYTE_RUNS = 0x040004, 0x060001, 0x150001, 0x080002
+_SHORT, _FLOAT, _BIT_CUBES, _BINARY_RUNS, _BYTE_RUNS = 0x020002, 0x040004, 0x060001, 0x150001, 0x080002
 _LOG_FIELDS = {
     "Mu_Scaling": "mu_scaling",
     "HU: mu water": "mu_water",
@@ -42,11 +44,11 @@ def read_scanco(path: Path) -> Image:
 
 
 def _read_isq(file: BinaryIO) -> Image:
-    words = struct.unpack("<128i", file.read(_BLOCK))
-    if words[4] != 3:
+    kind, *extents, mu_scaling, volts, more_blocks = struct.unpack(_ISQ_HEADER, file.read(_BLOCK))
+    if kind != _ISQ_VOLUME:
         raise InputError("It holds projections or a scout view, not a reconstructed volume.")
-    sizes, microns = np.array(words[11:14]), np.array(words[14:17])
-    facts = {"mu_scaling": words[22], "volts": words[42], **_isq_calibration(_read_part(file, words[127] * _BLOCK))}
+    sizes, microns = np.reshape(extents, (2, 3))
+    facts = {"mu_scaling": mu_scaling, "volts": volts, **_isq_calibration(_read_part(file, more_blocks * _BLOCK))}
     voxels = read_voxels(file, sizes[::-1].tolist(), "<i2")
     return _calibrated(placed(voxels, np.diag(microns / sizes / 1000)), facts)
 
@@ -91,7 +93,7 @@ def _read_aim(file: BinaryIO, wide: bool) -> Image:
         voxels = np.ascontiguousarray(_aim_voxels(file, code, sizes[::-1].tolist())[valid])
     image = placed(voxels, np.diag(spacing), spacing * (position + margin))
     # Bytes are masks and segmentations. Their log still holds the calibration of the scan that they came from.
-    return _calibrated(image, facts) if code == 0x020002 else image
+    return _calibrated(image, facts) if code == _SHORT else image
 
 
 def _aim_voxels(file: BinaryIO, code: int, shape: list[int]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """NIfTI 1 and 2, and the Analyze pairs that they grew out of.
 
-nibabel reads the header unrepaired, since its repair turns a voxel size of 0 into 1 mm.
+nibabel reads the header unrepaired, since its repair turns a voxel size of 0 into 1 mm. For the voxels it would take
+twice the time and memory.
 """
 
 import gzip
@@ -13,11 +14,12 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
-from bonerisk.io.geometry import NO_ORIENTATION, placed, unplaced
-from bonerisk.io.raw import read_voxels
+from bonerisk.io.formats.geometry import NO_ORIENTATION, placed, unplaced
+from bonerisk.io.formats.raw import read_voxels
 from bonerisk.io.values import rescale, without_colour
 
 _MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
+_LENGTH_BITS = 0b111
 _RAS_TO_LPS = np.array([-1, -1, 1])
 
 
@@ -71,12 +73,13 @@ def _read_header(path: Path) -> Any:
 
 def _place(voxels: np.ndarray, header: Any) -> Image:
     handedness, x, y, z = header["pixdim"][:4]
-    sizes = np.abs([x, y, z or len(voxels) == 1])
+    # One slice needs no depth.
+    sizes = np.abs([x, y, 1 if len(voxels) == 1 and not z else z])
     header["pixdim"][:4] = (-1 if handedness < 0 else 1, *sizes)
     is_nifti = header["magic"].item().startswith(b"n")
     is_oriented = is_nifti and bool(header["sform_code"] or header["qform_code"])
     matrix = header.get_best_affine()[:3].T * _RAS_TO_LPS if is_oriented else np.eye(4, 3) * sizes
-    unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7) if is_nifti else None
+    unit = _MILLIMETRES.get(int(header["xyzt_units"]) & _LENGTH_BITS) if is_nifti else None
     origin, (axes, is_known) = matrix[3], _reconciled(matrix[:3], sizes, voxels.shape)
     # Writers that are given no geometry store the identity, with no unit.
     if unit is None and np.array_equal(np.abs(axes), np.eye(3)) and not origin.any():

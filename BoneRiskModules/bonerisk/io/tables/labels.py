@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 
 from bonerisk.errors import InputError
-from bonerisk.io.cells import is_missing, plain_number, readings
-from bonerisk.io.tables import Table, quoted
+from bonerisk.io.tables.cells import is_missing
+from bonerisk.io.tables.numbers import plain_number, readings
+from bonerisk.io.tables.problems import quoted
+from bonerisk.io.tables.table import Table
 
 _SPELLINGS = {
     "no": ("0", "n", "false", "nein", "non", "nee", "falsch", "faux", "falso"),

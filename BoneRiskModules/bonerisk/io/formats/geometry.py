@@ -15,6 +15,8 @@ _MILLIMETRES = {
     10.0: ("cm", "centimeter", "centimetre"),
     1e3: ("m", "meter", "metre"),
 }
+# What programs make of a picture's 72 or 96 dots per inch.
+_PRINT_SIZES = (25.4 / 72, 25.4 / 96)
 
 
 def millimetres(unit: str) -> float | None:
@@ -45,3 +47,12 @@ def placed(voxels: np.ndarray, axes: ArrayLike, origin: ArrayLike = (0, 0, 0), h
 def unplaced(voxels: np.ndarray) -> Image:
     """An image whose file states no voxel size."""
     return Image(voxels, (1.0, 1.0, 1.0), has_spacing=False)
+
+
+def has_placeholder_size(image: Image) -> bool:
+    """Whether a converter made the size up: 1 mm for a radiograph's pixels, or a print's size with a depth of 1 mm."""
+    if image.acquisition.get("modality") in ("CT", "MR") or image.acquisition.get("spacing_source") == "user":
+        return False
+    is_flat = len(image.voxels) == 1
+    suspects = (1, *_PRINT_SIZES) if is_flat else _PRINT_SIZES if image.spacing[2] == 1 else ()
+    return any(np.allclose(image.spacing[:2], size, rtol=1e-4) for size in suspects)

@@ -5,10 +5,9 @@ import io
 import math
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 
 # Real sheets zip some tenfold.
 _MOST_ZIP_RATIO = 200
+_DELIMITERS = ",;\t| "
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
@@ -29,7 +29,7 @@ _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 class Sheet:
     """One way to take a file as rows: a worksheet, or its text cut at one `delimiter`."""
 
-    rows: Callable[[], Iterator[list[str]]]
+    rows: Iterator[list[str]]
     delimiter: str = ""
     name: str = ""
     may_span_lines: bool = False
@@ -48,10 +48,11 @@ def open_sheets(path: Path) -> list[Sheet]:
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path.name} is an old or password-protected workbook. Save it as plain .xlsx or CSV.")
     text = _decode(content, path)
-    return [
-        Sheet(partial(_text_rows, text, delimiter, path), delimiter, may_span_lines='"' in text)
-        for delimiter in ",;\t| "
-    ]
+    if text.count("\n") > MOST_ROWS or max(map(text.count, _DELIMITERS)) > MOST_CELLS:
+        raise _too_large(path)
+    lines = io.StringIO(text).readlines()
+    delimiters = [delimiter for delimiter in _DELIMITERS if delimiter == "," or delimiter in text]
+    return [Sheet(_text_rows(lines, each, path), each, may_span_lines='"' in text) for each in delimiters]
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -73,27 +74,16 @@ def _decode(content: bytes, path: Path) -> str:
     return text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _text_rows(text: str, delimiter: str, path: Path) -> Iterator[list[str]]:
-    if text.count("\n") > MOST_ROWS or text.count(delimiter) > MOST_CELLS:
-        raise _too_large(path)
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+def _text_rows(lines: list[str], delimiter: str, path: Path) -> Iterator[list[str]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         yield from reader
     except csv.Error:
         raise InputError(f"{path.name} has an overlong cell near line {reader.line_num}. Close its quotes.") from None
 
 
-def _lines(text: str) -> Iterator[str]:
-    """Lines on demand, since most delimiters are given up after the first few."""
-    start = 0
-    while start < len(text):
-        stop = text.find("\n", start) + 1 or len(text)
-        yield text[start:stop]
-        start = stop
-
-
 def _worksheets(content: bytes, path: Path) -> list[Sheet]:
-    """calamine is faster than openpyxl, but drops the number formats that make 7 the subject 007."""
+    """calamine is faster, but reads #DIV/0! as an empty cell, and drops the format that makes 7 the subject 007."""
     from openpyxl import load_workbook
 
     try:
@@ -107,7 +97,7 @@ def _worksheets(content: bytes, path: Path) -> list[Sheet]:
     except Exception as error:
         raise _damaged(path) from error
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    return [Sheet(partial(_worksheet_rows, sheet, path), name=sheet.title) for sheet in visible]
+    return [Sheet(_worksheet_rows(sheet, path), name=sheet.title) for sheet in visible]
 
 
 def _worksheet_rows(sheet: Any, path: Path) -> Iterator[list[str]]:

@@ -1,30 +1,38 @@
 """Voxels as they lie in a file, plain or deflated: read into their array, and written from it, with no copy."""
 
+import gzip
 import math
 import os
-import struct
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from bonerisk.errors import InputError, LimitError
 from bonerisk.memory import require_memory
-from bonerisk.threads import thread_count, thread_map
+from bonerisk.threads import thread_count
 
 try:
+    from isal import igzip_threaded
     from isal import isal_zlib as zlib
 except ImportError:
-    # Slicer does not bundle the faster one.
+    # Slicer does not bundle the faster library.
     import zlib  # type: ignore[no-redef]
+
+    igzip_threaded = None  # type: ignore[assignment]
 
 MOST_VOXELS = 2**36
 MOST_HEADER_BYTES = 2**22
 # Deflate cannot pack tighter than this, so a header that claims more is wrong.
 _DEFLATE_RATIO = 1032
 _PIECE = 2**20
+# Asking the system for its free memory is not worth it below this.
 _UNCHECKED_BYTES = 2**26
+# Scanco's computers fill a file up to a whole block.
+_MOST_PADDING = 511
 
 
 def allocate(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
@@ -48,18 +56,34 @@ def header_lines(file: BinaryIO) -> Iterator[str]:
         yield line.decode(errors="replace").rstrip("\r\n")
 
 
+def data_file(header: Path, name: str) -> Path:
+    """The file that a detached header names. A stranger's header must not pass off the user's other files as voxels."""
+    folder = os.path.normpath(header.absolute().parent)
+    if not Path(os.path.normpath(Path(folder, name))).is_relative_to(folder):
+        raise InputError("It names a data file outside its own folder. Put that beside it, and name it without a path.")
+    return header.parent / name
+
+
 def remaining_bytes(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size - file.tell()
 
 
 def read_voxels(
-    file: BinaryIO, shape: Sequence[int], dtype: DTypeLike, deflated: bool = False, skip: int = 0
+    file: BinaryIO, shape: Sequence[int], dtype: DTypeLike, deflated: bool = False, skip: int = 0, to_end: bool = False
 ) -> np.ndarray:
-    """Read on from the file's position, past `skip` bytes of its data. A `skip` of -1 reads the file's end."""
+    """Read on from the file's position, past `skip` bytes of its data. A `skip` of -1 reads the file's end.
+
+    `to_end` is for headers that people type: data that they leave over shows a wrong size or type.
+    """
     dtype = np.dtype(dtype)
-    needed = math.prod(map(int, shape)) * dtype.itemsize
-    if needed + max(skip, 0) > remaining_bytes(file) * (_DEFLATE_RATIO if deflated else 1):
+    needed, held = math.prod(map(int, shape)) * dtype.itemsize, remaining_bytes(file)
+    if needed + max(skip, 0) > held * (_DEFLATE_RATIO if deflated else 1):
         raise cut_short(needed)
+    if to_end and not deflated and skip >= 0 and held - skip - needed > _MOST_PADDING:
+        raise InputError(
+            f"Its header declares {needed:,} bytes of voxels, and it holds {held - skip:,}. "
+            "Correct the header's sizes, type or bytes to skip."
+        )
     voxels = allocate(shape, dtype)
     buffer = voxels.reshape(-1).view(np.uint8).data
     if deflated:
@@ -75,32 +99,24 @@ def cut_short(needed: int) -> InputError:
 
 
 def write_voxels(file: BinaryIO, voxels: np.ndarray, dtype: DTypeLike, deflated: bool) -> None:
-    """Write the voxels as `dtype`. Pieces are deflated on all cores, and join into one gzip stream."""
+    """Write the voxels as `dtype`, a few slices at a time."""
     step = max(1, _PIECE // voxels[0].nbytes)
-    starts = range(0, len(voxels), step)
+    with _deflating(file) if deflated else nullcontext(file) as stream:
+        for start in range(0, len(voxels), step):
+            stream.write(np.ascontiguousarray(voxels[start : start + step], dtype).data.cast("B"))
 
-    def piece(start: int) -> np.ndarray:
-        return np.ascontiguousarray(voxels[start : start + step], dtype)
 
-    def deflate(data: np.ndarray) -> bytes:
-        packer = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
-        return packer.compress(data.data) + packer.flush(zlib.Z_SYNC_FLUSH)
-
-    if not deflated:
-        file.writelines(piece(start).data for start in starts)
-        return
-    file.write(b"\x1f\x8b\x08\0\0\0\0\0\0\xff")
-    checksum, batch = 0, 4 * thread_count()
-    for first in range(0, len(starts), batch):
-        pieces = [piece(start) for start in starts[first : first + batch]]
-        file.writelines(thread_map(deflate, pieces))
-        for data in pieces:
-            checksum = zlib.crc32(data.data, checksum)
-    file.write(b"\x03\0" + struct.pack("<II", checksum, voxels.size * np.dtype(dtype).itemsize % 2**32))
+def _deflating(file: BinaryIO) -> Any:
+    if igzip_threaded:
+        return igzip_threaded.open(file, "wb", compresslevel=1, threads=thread_count())
+    return gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0)
 
 
 def _inflate(file: BinaryIO, buffer: memoryview, skip: int) -> None:
-    """Fill `buffer` from gzip or zlib streams, and read on to the checksum that follows."""
+    """Fill `buffer` from gzip or zlib streams, and read on to the checksum that follows.
+
+    The gzip module cannot read MetaImage's zlib streams, and holds a second copy of what it reads.
+    """
     unpacker, position, packed = zlib.decompressobj(zlib.MAX_WBITS | 32), -skip, b""
     while position < len(buffer) + _PIECE:
         if unpacker.eof:

@@ -3,20 +3,21 @@
 import re
 from collections import Counter
 
-import numpy as np
-
 from bonerisk.cohort import IDENTIFYING_COLUMNS
-from bonerisk.io.cells import column_unit, plain_number, readings
-from bonerisk.io.geometry import millimetres
-from bonerisk.io.labels import meaning
+from bonerisk.io.formats.geometry import millimetres
 from bonerisk.io.settings import PER_SCAN
-from bonerisk.io.tables import Problems, Table, quoted
+from bonerisk.io.tables.cells import column_unit
+from bonerisk.io.tables.labels import meaning
+from bonerisk.io.tables.numbers import plain_number, readings
+from bonerisk.io.tables.problems import quoted
+from bonerisk.io.tables.table import Table
 
 _SIDES = {
     **dict.fromkeys(["left", "l", "lt", "links", "gauche"], "left"),
     **dict.fromkeys(["right", "r", "rt", "rechts", "droite"], "right"),
 }
 _SEXES = {**dict.fromkeys(["f", "female", "w", "woman"], "F"), **dict.fromkeys(["m", "male", "man"], "M")}
+_QUANTITY = re.compile(r"([-+.,\d]+) ?([%°]\D*|[^\W\d_]\S*)")
 
 
 def read_field(table: Table, name: str, is_covariate: bool) -> list[str]:
@@ -28,19 +29,20 @@ def read_field(table: Table, name: str, is_covariate: bool) -> list[str]:
         return _spacings(table, cells)
     if name in ("sex", "gender"):
         cells = [_SEXES.get(cell.casefold(), cell) for cell in cells]
-    counts = Counter(filter(None, cells))
-    numeric = sum(count for cell, count in counts.items() if readings(cell))
     if is_covariate:
-        return _covariate(table, name, cells, is_numeric=2 * numeric >= counts.total())
+        return _covariate(table, name, _without_unit(table, name, cells))
     if name in (*IDENTIFYING_COLUMNS, *PER_SCAN):
         return [cell.removesuffix(".0").removesuffix(",0") for cell in cells]
-    if numeric < counts.total():
+    distinct = list(set(cells) - {""})
+    if not (distinct and all(map(readings, distinct))):
         return cells
+    values, faults = table.parse(distinct)
     # Digits alone may be a code, such as 007.
-    if all(map(str.isdigit, counts)):
-        return cells
-    values = dict(zip(cells, table.numbers(name, Problems(name)).tolist(), strict=True))
-    plain = {cell: plain_number(value) for cell, value in values.items() if not (cell.isdigit() or np.isnan(value))}
+    plain = {
+        cell: plain_number(value)
+        for cell, value in zip(distinct, values, strict=True)
+        if not cell.isdigit() and cell not in faults
+    }
     return [plain.get(cell, cell) for cell in cells]
 
 
@@ -70,9 +72,25 @@ def _spacings(table: Table, cells: list[str]) -> list[str]:
     return spacings
 
 
-def _covariate(table: Table, name: str, cells: list[str], is_numeric: bool) -> list[str]:
-    if is_numeric:
-        return ["" if np.isnan(value) else plain_number(value) for value in table.numbers(name)]
+def _without_unit(table: Table, name: str, cells: list[str]) -> list[str]:
+    """Quantities such as 61 kg are numbers, not as many categories as there are people."""
+    amounts, units = {"": ""}, set()
+    for cell in set(cells) - {""}:
+        if readings(cell) or not (match := _QUANTITY.fullmatch(cell)) or not readings(match[1]):
+            return cells
+        amounts[cell] = match[1]
+        units.add(match[2].casefold())
+    # Grades such as 1a and 2b have about as many endings as values.
+    if len(units) > 1 and len(amounts) > 2 * len(units):
+        table.problems.add(None, f"{name} is in {' and '.join(map(quoted, sorted(units)[:5]))}. Use one unit.")
+    return [amounts[cell] for cell in cells] if len(units) == 1 else cells
+
+
+def _covariate(table: Table, name: str, cells: list[str]) -> list[str]:
+    """Numbers throughout or words throughout, whichever most cells are."""
+    counts = Counter(filter(None, cells))
+    if 2 * sum(count for cell, count in counts.items() if readings(cell)) >= counts.total():
+        return list(map(plain_number, table.numbers(name, cells)))
     for row, cell in zip(table.rows, cells, strict=True):
         if readings(cell):
             table.problems.add(row, f"{name} {quoted(cell)} is a number, but most of the column is words.")

@@ -11,8 +11,8 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
-from bonerisk.io.geometry import millimetres, placed
-from bonerisk.io.raw import header_lines, read_voxels
+from bonerisk.io.formats.geometry import millimetres, placed
+from bonerisk.io.formats.raw import data_file, header_lines, read_voxels
 from bonerisk.io.values import without_colour
 
 _TYPES = {
@@ -44,7 +44,7 @@ def read_metaimage(path: Path, as_labels: bool) -> Image:
 
     def numbers(default: np.ndarray, *names: str) -> np.ndarray:
         text = next((header[name] for name in names if name in header), None)
-        return default if text is None else np.array(text.split(), float).reshape(default.shape)
+        return default if text is None else np.array(text.replace(",", ".").split(), float).reshape(default.shape)
 
     unit = millimetres(header.get("DistanceUnits", "")) or 1
     sizes = numbers(np.zeros(count), "ElementSpacing", "ElementSize") * unit
@@ -53,6 +53,7 @@ def read_metaimage(path: Path, as_labels: bool) -> Image:
 
 
 def metaimage_files(path: Path) -> list[Path]:
+    """The file, and its data file if it has one."""
     with path.open("rb") as file:
         return [path, *filter(None, [_data_file(path, _read_header(file))])]
 
@@ -71,7 +72,7 @@ def _data_file(path: Path, header: Mapping[str, str]) -> Path | None:
     name = header["ElementDataFile"]
     if name.startswith("LIST") or ("%" in name and not (path.parent / name).exists()):
         raise InputError("Its voxels are spread over several files. Save it as one .mha file.")
-    return None if name.upper() == "LOCAL" else path.parent / name
+    return None if name.upper() == "LOCAL" else data_file(path, name)
 
 
 def _read_data(file: BinaryIO, header: Mapping[str, str], skip: int) -> np.ndarray:
@@ -84,4 +85,4 @@ def _read_data(file: BinaryIO, header: Mapping[str, str], skip: int) -> np.ndarr
     order = ">" if flags & {"BinaryDataByteOrderMSB", "ElementByteOrderMSB"} else "<"
     dtype = order + _TYPES[header["ElementType"].removeprefix("MET_").removesuffix("_ARRAY")]
     channels = int(header.get("ElementNumberOfChannels", 1))
-    return read_voxels(file, [*shape, channels], dtype, "CompressedData" in flags, skip)
+    return read_voxels(file, [*shape, channels], dtype, "CompressedData" in flags, skip, to_end=True)

@@ -2,22 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bonerisk.errors import BoneRiskError, InputError
-from bonerisk.io.dicom.frames import Frame, read_frames
+from bonerisk.io.formats.dicom.frames import Frame, read_frames
 
 _DERIVED_MODALITIES = ("SEG", "RTDOSE")
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+# Fewer pictures than this are more likely screenshots or single views than a scan.
+_FEWEST_SLICES = 10
 
 Series = list[Frame]
 
 
 def choose_series(files: Sequence[Path], wanted: str | None) -> Series:
     """The series with the `wanted` number, or else the only scan among scouts, dose reports and the like."""
-    found = [part for series in _grouped(_all_frames(files), _series_key) for part in _acquisitions(series)]
+    frames = _all_frames(files)
+    # MATLAB and some anonymisers give each slice a series identifier of its own.
+    is_scattered = len({frame.get("SeriesInstanceUID") for frame in frames}) == len(frames) >= _FEWEST_SLICES
+    key = partial(_series_key, tag="SeriesNumber" if is_scattered else "SeriesInstanceUID")
+    found = [part for series in _grouped(frames, key) for part in _acquisitions(series)]
     if not found:
         raise InputError("It is DICOM, but holds no image.")
     named = _named(found)
@@ -56,11 +63,12 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[
     return list(groups.values())
 
 
-def _series_key(frame: Frame) -> Hashable:
+def _series_key(frame: Frame, tag: str) -> Hashable:
     if frame.get("Modality") in ("CR", "DX", "MG") or frame.is_scout:
         return frame.path
+    # Directions are rounded in the files. The nudge keeps common ones off the edge between two roundings.
     plane = None if frame.plane is None else tuple((frame.plane.ravel() + 1e-4).round(2))
-    return frame.get("SeriesInstanceUID"), frame.shape, plane, frame.get("StackID")
+    return frame.get(tag), frame.shape, plane, frame.get("StackID")
 
 
 def _acquisitions(series: Series) -> list[Series]:
@@ -88,7 +96,11 @@ def _is_accessory(series: Series) -> bool:
     is_screenshot = first.position is None and (
         first.get("SOPClassUID") == _SECONDARY_CAPTURE or first.get("Modality") == "CT"
     )
-    return first.is_scout or (is_screenshot and len(series) < 10) or first.get("Modality") in _DERIVED_MODALITIES
+    return (
+        first.is_scout
+        or (is_screenshot and len(series) < _FEWEST_SLICES)
+        or first.get("Modality") in _DERIVED_MODALITIES
+    )
 
 
 def _describe(series: Series) -> str:
