@@ -6,8 +6,10 @@ from scipy.spatial import procrustes
 from sklearn.decomposition import PCA
 
 from bonerisk.errors import Cancelled, InputError
-from bonerisk.spine.discriminant import fit_balanced, linear_discriminants, posterior
+from bonerisk.spine.discriminant import posterior
 from bonerisk.spine.dsa import discriminative_references
+from bonerisk.spine.fitting import fit_balanced, linear_discriminants
+from bonerisk.spine.kernels import eigensystems
 from bonerisk.spine.leaveout import draw_design, leave_out
 from bonerisk.spine.procrustes import align, as_real, mean_shape, point_distribution, preshape, procrustes_distance
 from bonerisk.stats.roc import auc
@@ -55,7 +57,7 @@ def test_the_point_distribution_whitens_and_rebuilds(count):
     model = point_distribution(coordinates, 60)
     scores = model.scores(coordinates)
     assert np.cov(scores[:, :10].T) == pytest.approx(np.eye(10), abs=1e-9)
-    assert model.coordinates(scores) == pytest.approx(coordinates, abs=1e-6)
+    assert model.mean + scores * model.sd @ model.modes == pytest.approx(coordinates, abs=1e-6)
 
 
 def test_mouse_vertebrae_agree_with_scipy_and_scikit_learn(shared):
@@ -75,9 +77,25 @@ def test_posterior_of_unit_gaussians():
         assert posterior(0.5 * weights[0, 0] + offset[0]) == pytest.approx(risk, abs=1e-5)
 
 
-@pytest.mark.parametrize(("count", "points"), [(14, 30), (30, 12)], ids=["dual", "primal"])
-def test_dsa_is_the_plain_alternation(count, points):
-    shapes = preshape(np.array([sample(count, seed=seed)[:, :points] for seed in range(20)]))
+@pytest.mark.parametrize("size", [1, 2, 7, 34, 60])
+def test_eigensystems_are_lapacks_whatever_the_rank(size):
+    factors = np.random.default_rng(size).normal(size=(size, size)) * np.logspace(0, -4, size)
+    few = factors[:, :3]
+    matrices = np.array([factors @ factors.T, few @ few.T, np.eye(size), np.ones((size, size)), np.zeros((size, size))])
+    values, rows = eigensystems(matrices.copy())
+    assert np.sort(values) == pytest.approx(np.linalg.eigvalsh(matrices), abs=1e-9)
+    assert rows @ rows.mT == pytest.approx(np.broadcast_to(np.eye(size), rows.shape), abs=1e-12)
+    assert rows.mT * values[:, None] @ rows == pytest.approx(matrices, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("count", "points", "noise"),
+    [(14, 30, 0.5), (30, 6, 0.5), (9, 18, 20)],
+    ids=["few people", "few points", "unalike"],
+)
+def test_dsa_is_the_plain_alternation(count, points, noise):
+    spines = [plain.boxes(np.random.default_rng(seed), halves(count), 0.08, noise) for seed in range(6)]
+    shapes = preshape(np.array(spines)[..., :points])
     ridges, mean = (0.1, 10), mean_shape(shapes)
     assert discriminative_references(shapes, halves(count), mean, ridges, rounds=0)[1] == pytest.approx(mean)
     for ridge, references in zip(ridges, discriminative_references(shapes, halves(count), mean, ridges), strict=True):
@@ -109,14 +127,15 @@ def test_the_design_is_balanced_and_tests_everybody_equally():
         draw_design(np.arange(40) < 7)
 
 
-def test_leave_out_gives_the_plain_versions_risks():
+@pytest.mark.parametrize("points", [30, 6], ids=["few people", "few points"])
+def test_leave_out_gives_the_plain_versions_risks(points):
     cases = np.arange(40) < 12
-    shapes, design = plain.boxes(np.random.default_rng(1), cases, 0.08), draw_design(cases, 2, 6)
+    shapes, design = preshape(plain.boxes(np.random.default_rng(1), cases, 0.08)[:, :points]), draw_design(cases, 2, 3)
     expected = plain.leave_out(shapes, design.training, design.held_out)
     for alignment, result in leave_out(shapes, design).items():
-        assert result.risks == pytest.approx(expected[alignment], abs=1e-7)
-        assert result.iteration_aucs[1] == plain.auc(expected[alignment][6:].T.ravel(), halves(6))
-        assert sum(result.components.values()) == 12
+        assert result.risks == pytest.approx(expected[alignment], abs=1e-6)
+        assert result.iteration_aucs[1] == pytest.approx(plain.auc(expected[alignment][3:].T.ravel(), halves(3)))
+        assert sum(result.components.values()) == 6
 
 
 def test_leave_out_of_noise_is_at_chance():

@@ -14,8 +14,8 @@ from bonerisk.spine.settings import ShapeTrainSettings
 from bonerisk.stats.confusion import Confusion
 from bonerisk.stats.roc import delong, paired_delong
 
-# Work grows about with the square of a sample's size. This much is three readers of the paper's cohort.
-_MINUTE_OF_WORK = 3 * 10_000 * 42**2
+# Work grows with the vertebrae of all samples. This is the paper's whole study: 3 readers, 42 people, 5 levels.
+_MINUTE_OF_WORK = 3 * 10_000 * 42 * 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,16 +65,16 @@ class Comparison:
         ]
 
 
-def leave_out_obstacle(scans: Sequence[Scan], classes: Sequence[str], settings: ShapeTrainSettings) -> str:
+def leave_out_obstacle(scans: Sequence[Scan], classes: Sequence[str], levels: int, settings: ShapeTrainSettings) -> str:
     """Why the leave-out study cannot run or, on auto, should not. Otherwise ""."""
     readers, _, cases = _common_subjects(scans, classes)
     smaller = min(cases.sum(), (~cases).sum())
     if smaller < FEWEST_PEOPLE:
         whom = " whom every reader annotated" * (len(readers) > 1)
         return f"The leave-out study takes {FEWEST_PEOPLE} people in each class{whom}, and one has {smaller}."
-    minutes = len(readers) * settings.iterations * settings.samples * (2 * smaller - 2) ** 2 / _MINUTE_OF_WORK
-    if settings.leave_out == "auto" and minutes > 1.2:
-        return "The leave-out study was skipped, as it would take minutes. --leave-out always runs it."
+    work = len(readers) * settings.iterations * settings.samples * (2 * smaller - 2) * levels
+    if settings.leave_out == "auto" and work > _MINUTE_OF_WORK:
+        return "The leave-out study was skipped, as it would be larger than the paper's. --leave-out always runs it."
     return ""
 
 

@@ -3,24 +3,25 @@
 The reference m and a regression vector a minimise ‖centred(aᵀZm) − k‖² + λ‖a‖²‖m‖². That is symmetric in
 a and m, and blind to their scale, so both updates are one step: align the shapes to a unit vector,
 regress the labels on them, and normalise the coefficients.
+
+No step builds its normal equations. Spines are so alike that aligning them to any vector scales them all by nearly
+one factor, so their principal axes nearly solve every step, and the steps before it nearly predict it. One or two
+products with the shapes do the rest.
+
+For that, a shape z is scaled to the t for which tᴴm₀ = 1, with m₀ the mean. Its aligned form is then s·t·(tᴴv), with
+the `size` s = |zᴴm₀|². The `table` holds each t and then each i·t on the principal axes, so that `table @ v` is the
+real and then the imaginary parts of tᴴv. `scatter` is the sum of squares along each axis.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
-from bonerisk.compiled import fast_kernel
-from bonerisk.spine.procrustes import align, as_complex, as_real, fit_factors
+from bonerisk.spine.kernels import WORK_ROWS, alternate, eigensystems, padded, scratch
+from bonerisk.spine.procrustes import as_complex, as_real, fit_factors
 
 ROUNDS = 50
 _TOLERANCE = 1e-6
-# Samples that have converged are dropped this many at a time, which keeps the kernel's vectors full.
-_LANES = 16
-
-# From its own form of the shapes, the labels, the fit factors (real and imaginary part, subject, sample) and
-# each sample's λ, a step gives the next unit vector's fit factors, its weights of the shapes, and the objective.
-Step = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 def discriminative_references(
@@ -39,154 +40,41 @@ def discriminative_references(
     ridges
         λ as a multiple of the shapes' total variance: one for all samples, or one each.
     """
-    if not rounds:
-        return np.stack([mean] * len(ridges))
-    target = 2.0 * (cases - cases.mean())
-    variance = as_real(align(shapes, mean)).var(axis=1).sum(axis=1)
-    start = _split(fit_factors(shapes, mean))
-    subjects, points = shapes.shape[1:]
-    # The regression has an unknown per coordinate or, in its dual form, one per subject.
-    step: Step
-    if subjects > 4 * points:
-        step, data = _step_over_coordinates, shapes.T
-    else:
-        scratch = np.empty((subjects + 2) * subjects * len(shapes))
-        step, data = partial(_step_over_subjects, scratch), _split(shapes @ shapes.conj().mT)
-    weights = [_joined(_alternate(step, data, target, start, ridge * variance, rounds)) for ridge in ridges]
-    return (np.stack(weights)[..., None, :] @ shapes)[..., 0, :]
+    if shapes.shape[1] < shapes.shape[2]:
+        # Every vector is a sum of the shapes, so few shapes need only as many points.
+        span, reduced = np.linalg.qr(shapes.mT)
+        found = discriminative_references(reduced.mT, cases, fit_factors(span.mT, mean), ridges, rounds)
+        return (span @ found[..., None])[..., 0]
+    factors = fit_factors(shapes, mean)
+    sizes, tangents = abs(factors) ** 2, shapes * (1 / factors.conj())[..., None]
+    # The aligned shapes' mean lies along m₀, and their sizes are their squared lengths.
+    variance = sizes.mean(axis=1) * (1 - sizes.mean(axis=1))
+    scatter, axes = _principal_axes(tangents, mean)
+    tables = as_real(np.concatenate([tangents, 1j * tangents], axis=1)) @ axes.mT
+
+    target, penalties = 2.0 * (cases - cases.mean()), np.array([ridge * variance for ridge in ridges])
+    samples, rows, width = tables.shape
+    # Single precision halves what each step reads, and moves a point by a ten-millionth of its distance from the mean.
+    table = scratch(rows, width, np.float32)
+    states, work = scratch(2 * rounds + 1, width + rows), scratch(WORK_ROWS, padded(width + rows))
+    states[0, 0] = states[0, width : width + len(cases)] = 1
+    found = np.empty((samples, len(ridges), width))
+    for sample in range(samples):
+        table[:] = tables[sample]
+        for ridge, penalty in enumerate(penalties[:, sample]):
+            last = alternate(table, scatter[sample], sizes[sample], target, penalty, _TOLERANCE, states, work)
+            found[sample, ridge] = states[last, :width]
+    return as_complex((found / np.linalg.norm(found, axis=-1, keepdims=True) @ axes).swapaxes(0, 1))
 
 
-def _alternate(
-    step: Step, data: np.ndarray, target: np.ndarray, factors: np.ndarray, penalty: np.ndarray, rounds: int
-) -> np.ndarray:
-    """The weights of the shapes that make up each sample's reference."""
-    found, samples = np.zeros_like(factors), np.arange(len(penalty))
-    objective, moving = np.full(len(samples), np.inf), np.ones(len(samples), bool)
-    for remaining in range(rounds - 1, -1, -1):
-        previous = objective
-        factors, weights, objective = step(data, target, step(data, target, factors, penalty)[0], penalty)
-        ending = moving & (abs(previous - objective) < _TOLERANCE * objective) if remaining else moving
-        if not ending.any():
-            continue
-        found[..., samples[ending]] = weights[..., ending]
-        moving = moving & ~ending
-        if not moving.any():
-            break
-        if (wanted := -(-moving.sum() // _LANES) * _LANES) < len(samples):
-            kept = np.argsort(~moving, kind="stable")[:wanted]
-            data, factors = data.take(kept, axis=-1), factors.take(kept, axis=-1)
-            penalty, objective, moving, samples = penalty[kept], objective[kept], moving[kept], samples[kept]
-    return found
-
-
-def _split(values: np.ndarray) -> np.ndarray:
-    """Real and imaginary parts first and samples last, which lets the kernel treat many samples at once."""
-    return np.array([values.T.real, values.T.imag], order="C")
-
-
-def _joined(parts: np.ndarray) -> np.ndarray:
-    return (parts[0] + 1j * parts[1]).T
-
-
-def _step_over_coordinates(
-    shapes: np.ndarray, target: np.ndarray, factors: np.ndarray, penalty: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    shapes, factors = shapes.T, _joined(factors)
-    design = as_real(shapes * factors[..., None])
-    design -= design.mean(axis=1, keepdims=True)
-    system = design.mT @ design + penalty[:, None, None] * np.eye(design.shape[-1])
-    solution = np.linalg.solve(system, (target @ design)[..., None])
-    residual = target - (design @ solution)[..., 0]
-    length = np.linalg.norm(solution, axis=1)
-    vector = as_complex(solution[..., 0] / length)
-    weights = factors * residual / (penalty[:, None] * length)
-    return _split(fit_factors(shapes, vector)), _split(weights), residual @ target
-
-
-@fast_kernel
-def _step_over_subjects(
-    scratch: np.ndarray, products: np.ndarray, target: np.ndarray, factors: np.ndarray, penalty: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The same step from the products zᵢᴴzⱼ alone. Every inner loop runs across samples, and so vectorises."""
-    _, subjects, samples = factors.shape
-    real, imag = factors[0], factors[1]
-    system = scratch[: (subjects + 2) * subjects * samples].reshape((subjects + 2, subjects, samples))
-    for i in range(subjects):
-        for j in range(i + 1):
-            for s in range(samples):
-                along = real[i, s] * real[j, s] + imag[i, s] * imag[j, s]
-                across = real[i, s] * imag[j, s] - imag[i, s] * real[j, s]
-                system[i, j, s] = along * products[0, i, j, s] - across * products[1, i, j, s]
-        for s in range(samples):
-            system[i, i, s] += penalty[s]
-            system[subjects, i, s] = target[i]
-            system[subjects + 1, i, s] = 1.0
-    dual = _solve_with_intercept(system)
-
-    weights, fitted = np.empty_like(factors), np.zeros_like(factors)
-    objective, square = np.zeros(samples), np.zeros(samples)
-    for i in range(subjects):
-        for s in range(samples):
-            weights[0, i, s], weights[1, i, s] = dual[i, s] * real[i, s], dual[i, s] * imag[i, s]
-            objective[s] += penalty[s] * dual[i, s] * target[i]
-    for i in range(subjects):
-        for j in range(subjects):
-            for s in range(samples):
-                fitted[0, i, s] += products[0, i, j, s] * weights[0, j, s] - products[1, i, j, s] * weights[1, j, s]
-                fitted[1, i, s] += products[0, i, j, s] * weights[1, j, s] + products[1, i, j, s] * weights[0, j, s]
-        for s in range(samples):
-            square[s] += weights[0, i, s] * fitted[0, i, s] + weights[1, i, s] * fitted[1, i, s]
-    for s in range(samples):
-        square[s] = 1 / np.sqrt(square[s])
-    for part in range(2):
-        for i in range(subjects):
-            for s in range(samples):
-                fitted[part, i, s] *= square[s]
-                weights[part, i, s] *= square[s]
-    return fitted, weights, objective
-
-
-@fast_kernel
-def _solve_with_intercept(system: np.ndarray) -> np.ndarray:
-    """Solve Aα + b = k with Σα = 0, by Cholesky in place.
-
-    `system` holds A's lower triangle, then k and a row of ones, which the factorisation thus carries along.
-    """
-    rows, size, samples = system.shape
-    total, pivots = np.empty(samples), np.empty((size, samples))
-    for j in range(size):
-        for i in range(j, rows):
-            for s in range(samples):
-                total[s] = system[i, j, s]
-            # Four terms a pass: storing the total costs more than the arithmetic.
-            for k in range(0, j - 3, 4):
-                for s in range(samples):
-                    total[s] -= (
-                        system[i, k, s] * system[j, k, s]
-                        + system[i, k + 1, s] * system[j, k + 1, s]
-                        + system[i, k + 2, s] * system[j, k + 2, s]
-                        + system[i, k + 3, s] * system[j, k + 3, s]
-                    )
-            for k in range(j - j % 4, j):
-                for s in range(samples):
-                    total[s] -= system[i, k, s] * system[j, k, s]
-            if i == j:
-                for s in range(samples):
-                    pivots[j, s] = 1 / np.sqrt(total[s])
-            for s in range(samples):
-                system[i, j, s] = total[s] * pivots[j, s]
-
-    overlap, square, dual = np.zeros(samples), np.zeros(samples), np.empty((size, samples))
-    for j in range(size):
-        for s in range(samples):
-            overlap[s] += system[size, j, s] * system[size + 1, j, s]
-            square[s] += system[size + 1, j, s] ** 2
-    for j in range(size - 1, -1, -1):
-        for s in range(samples):
-            total[s] = system[size, j, s] - overlap[s] / square[s] * system[size + 1, j, s]
-        for i in range(j + 1, size):
-            for s in range(samples):
-                total[s] -= system[i, j, s] * dual[i, s]
-        for s in range(samples):
-            dual[j, s] = total[s] * pivots[j, s]
-    return dual
+def _principal_axes(tangents: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's scatter and its axes (axis, coordinate), padded with zeros. The first two axes are m₀ and i·m₀."""
+    poses = as_real(np.stack([mean, 1j * mean], axis=1))
+    centred = as_real(tangents - tangents.mean(axis=1, keepdims=True))
+    # Nothing scatters along those two. A negative scatter sets them apart from other such axes.
+    values, vectors = eigensystems(centred.mT @ centred - poses.mT @ poses)
+    samples, size = values.shape
+    others = np.arange(samples)[:, None], values.argsort(axis=1)[:, 2:]
+    scatter, axes = np.zeros((samples, padded(size))), np.zeros((samples, padded(size), size))
+    scatter[:, 2:size], axes[:, :2], axes[:, 2:size] = values[others], poses, vectors[others]
+    return scatter, axes

@@ -17,13 +17,13 @@ from threadpoolctl import threadpool_limits
 from bonerisk.errors import InputError
 from bonerisk.progress import Progress, silent
 from bonerisk.spine.batches import Mapper, workers
-from bonerisk.spine.discriminant import Alignment, fit_balanced
+from bonerisk.spine.discriminant import Alignment
 from bonerisk.stats.roc import auc
 
 FEWEST_PEOPLE = 8
 ALIGNMENTS: tuple[Alignment, ...] = get_args(Alignment)
-# Samples that are fitted at once, for a small cohort, and subjects in all of them together, for a large one.
-_MOST_SAMPLES, _MOST_SUBJECTS = 96, 2**13
+# The subjects of all the samples that are fitted at once. More would outgrow the processor's cache.
+_MOST_SUBJECTS = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ def leave_out(
 ) -> dict[Alignment, LeaveOut]:
     """Both alignments on the same samples, for preshapes (subject, point). By default it takes all cores."""
     total, subjects = design.training.shape
-    size = min(_MOST_SAMPLES, max(1, _MOST_SUBJECTS // subjects))
+    size = max(1, _MOST_SUBJECTS // subjects)
     rows = np.split(np.hstack([design.held_out, design.training]), range(size, total, size))
     batches: list[np.ndarray] = []
     progress(0, "Leave-out")
@@ -98,6 +98,8 @@ def leave_out(
 
 def _fit(shapes: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """From each sample's held-out pair and training people: (alignment, sample, both risks and then both choices)."""
+    from bonerisk.spine.fitting import fit_balanced
+
     pairs, training = shapes[rows[:, :2]], shapes[rows[:, 2:]]
     models = (fit_balanced(training, alignment) for alignment in ALIGNMENTS)
     return np.array([np.column_stack([model.risk(pairs), model.components, model.ridge]) for model in models])

@@ -1,6 +1,6 @@
 """Procrustes alignment and the point distribution model.
 
-A shape is a complex vector of points. Every function here also takes stacks of samples along leading axes.
+A shape is a complex vector of points. Alignment also takes stacks of samples along leading axes.
 """
 
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 # A mode with less than this share of the first one's variance is rounding error.
-_NEGLIGIBLE = 1e-10
+NEGLIGIBLE = 1e-10
 
 
 def preshape(points: np.ndarray) -> np.ndarray:
@@ -63,27 +63,13 @@ class PointDistribution:
     modes: np.ndarray
     sd: np.ndarray
 
-    @property
-    def whitening(self) -> np.ndarray:
-        """(mode, coordinate): turns departures from the mean into scores. A mode without variance scores 0."""
-        return self.modes / np.where(self.sd > 0, self.sd, np.inf)[..., None]
-
     def scores(self, coordinates: np.ndarray) -> np.ndarray:
-        return (coordinates - self.mean[..., None, :]) @ self.whitening.mT
-
-    def coordinates(self, scores: np.ndarray) -> np.ndarray:
-        return self.mean[..., None, :] + (scores * self.sd[..., None, :]) @ self.modes
+        """In SDs. A mode without variance scores 0."""
+        return (coordinates - self.mean) @ self.modes.T / np.where(self.sd > 0, self.sd, np.inf)
 
 
 def point_distribution(coordinates: np.ndarray, modes: int) -> PointDistribution:
-    """The first `modes` principal components of (..., subject, coordinate)."""
-    subjects, size = coordinates.shape[-2:]
-    mean = coordinates.mean(axis=-2)
-    centred = coordinates - mean[..., None, :]
-    few_subjects = subjects < size
-    squares, vectors = np.linalg.eigh(centred @ centred.mT if few_subjects else centred.mT @ centred)
-    squares, vectors = squares[..., ::-1][..., :modes], vectors.mT[..., ::-1, :][..., :modes, :]
-    lengths = np.sqrt(np.where(squares > _NEGLIGIBLE * squares[..., :1], squares, 0))
-    if few_subjects:
-        vectors = (vectors / np.where(lengths > 0, lengths, np.inf)[..., None]) @ centred
-    return PointDistribution(mean, vectors, lengths / np.sqrt(subjects - 1))
+    """The first `modes` principal components of (subject, coordinate)."""
+    variances, vectors = np.linalg.eigh(np.cov(coordinates.T))
+    variances[variances <= NEGLIGIBLE * variances[-1]] = 0
+    return PointDistribution(coordinates.mean(axis=0), vectors.T[::-1][:modes], np.sqrt(variances[::-1][:modes]))

@@ -79,7 +79,7 @@ def train(
     _check_learnable(shapes, classes, settings)
     if later := first.count(False):
         notes.append(f"{later:,} later visits were left out, since they may already show the outcome.")
-    if obstacle := leave_out_obstacle(shapes.scans, classes, settings):
+    if obstacle := leave_out_obstacle(shapes.scans, classes, len(levels), settings):
         notes += [obstacle] * (settings.leave_out == "auto")
         if settings.leave_out == "always":
             raise InputError(obstacle)

@@ -9,7 +9,7 @@ from bonerisk.learning.folds import grouped_folds, people, person_means
 from bonerisk.learning.modelfile import storable
 from bonerisk.learning.scorer import INNER_FOLDS, Scorer
 from bonerisk.spine.anatomy import feature_table, measures, shrunken_discriminant
-from bonerisk.spine.discriminant import Alignment, Discriminants, fit_balanced
+from bonerisk.spine.discriminant import Alignment, Discriminants
 from bonerisk.spine.procrustes import as_complex
 
 ENSEMBLE = 50
@@ -72,6 +72,8 @@ class ProcrustesScorer(ShapeScorer):
         return chosen | ({"ridge": self.discriminants_.ridge.tolist()} if self.alignment == "dsa" else {})
 
     def _ensemble(self, shapes: np.ndarray, labels: np.ndarray, person: np.ndarray, models: int) -> Discriminants:
+        from bonerisk.spine.fitting import fit_balanced
+
         generator = np.random.default_rng(self.seed)
         return fit_balanced(shapes[[_balanced_draw(labels, person, generator) for _ in range(models)]], self.alignment)
 
