@@ -29,6 +29,17 @@ def beside(mask: np.ndarray) -> np.ndarray:
     return wider
 
 
+def widened(mask: np.ndarray, reach: int) -> np.ndarray:
+    """The mask grown by a cube of 2 × reach + 1 voxels a side."""
+    wider = mask.copy()
+    for axis in range(mask.ndim):
+        lines = wider.swapaxes(0, axis)
+        for _ in range(reach):
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+    return wider
+
+
 def surface(mask: np.ndarray) -> np.ndarray:
     return mask & beside(~mask)
 
@@ -87,7 +98,7 @@ def typical_gap(bone: np.ndarray, step: np.ndarray) -> float:
 
 
 def _deeper_than(mask: np.ndarray, phase: bool, radius: float) -> np.ndarray:
-    distances = Distances(mask, phase, None, np.ones(3), walls=False)
+    distances = Distances(mask, phase, None, np.ones(3), walls=False, farthest=radius)
     deep = np.empty(mask.shape, bool)
 
     def fill(start: int, stop: int) -> None:
