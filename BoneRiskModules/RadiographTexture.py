@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
 from BoneRiskLib.texture.logic import RadiographTextureLogic
 from BoneRiskLib.texture.widget import RadiographTextureWidget
@@ -13,9 +15,9 @@ class RadiographTexture(AnalysisModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(
             parent,
-            title="Radiograph Texture",
-            summary="Measures the trabecular texture of a radiograph, and trains and applies osteoporosis scores.",
-            paper="Cui et al. (2023), and Kavya and Joshi.",
+            title=_("Radiograph Texture"),
+            summary=_("Measures the trabecular texture of a radiograph, and trains and applies osteoporosis scores."),
+            paper=_("Cui et al. (2023), and Kavya and Joshi."),
         )
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from BoneRiskLib.hip.logic import SimilarityRiskLogic
 from BoneRiskLib.hip.widget import SimilarityRiskWidget
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
@@ -13,9 +15,9 @@ class SimilarityRisk(AnalysisModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(
             parent,
-            title="Similarity Risk",
-            summary="Finds the femurs in a CT, measures their density, and scores their likeness to fractured hips.",
-            paper="Li et al. (2009).",
+            title=_("Similarity Risk"),
+            summary=_("Finds the femurs in a CT, measures their density, and scores their likeness to fractured hips."),
+            paper=_("Li et al. (2009)."),
         )
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
 from BoneRiskLib.scanco import ScancoFileReader as TrabecularSegmentFileReader
 from BoneRiskLib.trabecular.logic import TrabecularSegmentLogic
@@ -20,9 +22,9 @@ class TrabecularSegment(AnalysisModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(
             parent,
-            title="Trabecular Segment",
-            summary="Segments trabecular bone in micro-CT, HR-pQCT or clinical CT, and measures its structure.",
-            paper="Klintström et al. (2017).",
+            title=_("Trabecular Segment"),
+            summary=_("Segments trabecular bone in micro-CT, HR-pQCT or clinical CT, and measures its structure."),
+            paper=_("Klintström et al. (2017)."),
         )
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
 from BoneRiskLib.spine.logic import VertebralShapeLogic
 from BoneRiskLib.spine.widget import VertebralShapeWidget
@@ -13,9 +15,9 @@ class VertebralShape(AnalysisModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(
             parent,
-            title="Vertebral Shape",
-            summary="Grades vertebral fractures from six points a vertebra, and scores risk from the spine's shape.",
-            paper="Crimi et al. (2012). The built-in tables and models are fitted to NHANES 2013–2014 (CDC/NCHS).",
+            title=_("Vertebral Shape"),
+            summary=_("Grades vertebral fractures from six points a vertebra, and scores risk from the spine's shape."),
+            paper=_("Crimi et al. (2012). The built-in tables and models are fitted to NHANES 2013–2014 (CDC/NCHS)."),
         )
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from bonerisk.settings import Setting
+from BoneRiskLib.masks import partsOf
 from BoneRiskLib.scene import Node
-from BoneRiskLib.segments import partsOf
 
 
 class Control:
@@ -32,6 +33,9 @@ class Control:
 
     def setValue(self, value: Any) -> None:
         self.setText("" if value is None else str(value))
+
+    def reset(self) -> None:
+        self.setText(self.default)
 
     def onChange(self, callback: Callable[[], None]) -> None:
         self.widget.connect(self.signal, lambda _value: callback())
@@ -79,8 +83,8 @@ class Choice(Control):
             return
         key, title, wasBlocked = self.text(), self.widget.currentText, self.widget.blockSignals(True)
         self.widget.clear()
-        for item in titles.items():
-            self.widget.addItem(item[1], item[0])
+        for data, text in titles.items():
+            self.widget.addItem(text, data)
         self.widget.currentIndex = list(titles).index(key) if key in titles else max(0, self.widget.findText(title))
         self.widget.blockSignals(wasBlocked)
 
@@ -97,7 +101,7 @@ class SegmentChoice(Choice):
 
     def offerSegments(self, node: Node | None) -> None:
         parts = partsOf(node)
-        self.offer({"": "Automatic"} | parts if parts else {})
+        self.offer({"": _("Automatic")} | parts if parts else {})
 
     def setVisible(self, visible: bool) -> None:
         super().setVisible(visible and self.widget.count > 0)
@@ -134,6 +138,10 @@ class NodeChoice(Control):
     def setValue(self, value: Any) -> None:
         self.widget.setCurrentNode(value)
 
+    def reset(self) -> None:
+        if self.widget.noneEnabled:
+            self.setValue(None)
+
     def onChange(self, callback: Callable[[], None]) -> None:
         last = self.text()
 
@@ -148,8 +156,8 @@ class NodeChoice(Control):
 
     def release(self, node: Node) -> None:
         """Let go of a node that is about to be deleted. The selector would take its neighbour in the list."""
-        if self.widget.noneEnabled and self.value() == node:
-            self.setValue(None)
+        if self.value() == node:
+            self.reset()
 
     def save(self, parameters: Node) -> None:
         parameters.SetNodeReferenceID(self.name, self.text() or None)
@@ -183,14 +191,15 @@ def widgetFor(setting: Setting) -> Any:
     elif setting.choices and not setting.many:
         widget = qt.QComboBox()
         if setting.optional:
-            widget.addItem("not set", "")
+            widget.addItem(_("not set"), "")
         for choice in setting.choices:
             widget.addItem(choice, choice)
         widget.currentIndex = max(0, widget.findText(setting.text(setting.default)))
     else:
         widget = qt.QLineEdit()
         widget.text = setting.text(setting.default)
-        widget.placeholderText = "not set" if setting.optional else ""
-    choices = f" Any of: {', '.join(setting.choices)}." if setting.choices and setting.many else ""
-    widget.toolTip = setting.help + choices
+        widget.placeholderText = _("not set") if setting.optional else ""
+    widget.toolTip = setting.help
+    if setting.choices and setting.many:
+        widget.toolTip += " " + _("Any of: {choices}.").format(choices=", ".join(setting.choices))
     return widget

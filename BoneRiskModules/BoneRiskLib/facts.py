@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
-from bonerisk.errors import BoneRiskError, InputError
+from bonerisk.errors import BoneRiskError
 from bonerisk.image import Calibration, Image
 from bonerisk.io.images import read_header
 from bonerisk.io.sources import identify
 from BoneRiskLib.origin import databaseFiles, loadersSpacing, seriesFault, storedFiles
-from BoneRiskLib.scene import Node
+from BoneRiskLib.scene import Node, refusal
 
 ATTRIBUTE = "BoneRisk.Facts"
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
@@ -48,7 +49,7 @@ def trueSpacing(volumeNode: Node) -> list[float] | None:
 def requireSoundGeometry(volumeNode: Node) -> None:
     facts = _stored(volumeNode)
     if facts.get("faulty_shape") == list(volumeNode.GetImageData().GetDimensions()):
-        raise InputError(f"{volumeNode.GetName()} cannot be used. {facts['fault']}")
+        raise refusal(volumeNode, _("{name} cannot be used. {fault}"), fault=facts["fault"])
 
 
 def _hasPlaceholder(volumeNode: Node) -> bool:

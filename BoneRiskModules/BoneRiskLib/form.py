@@ -2,64 +2,47 @@
 
 import html
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import qt
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
-from bonerisk.settings import Setting, Settings, describe
+from bonerisk.settings import Setting
 from BoneRiskLib.controls import Choice, Control, NodeChoice, SegmentChoice, controlOf, widgetFor
 from BoneRiskLib.logic import records
-from BoneRiskLib.scene import Node
+from BoneRiskLib.scene import Node, isNode
+from BoneRiskLib.segments import sourceVolumeOf
+from BoneRiskLib.tasks import Task
 
 # As in the .ui files, so that all rows line up.
 _LABEL_WIDTH = 120
 # These describe one input. Carried over to another task or another scan, they would give wrong figures unnoticed.
-_OF_ONE_INPUT = ("spacing", "reference_spacing", "unit", "series", "fill_gaps", "segment", "values")
-# They mean nothing for a node, so only a task on a cohort table has them.
-_OF_DICOM_FOLDERS = ("series", "fill_gaps")
+_OF_ONE_INPUT = (
+    "spacing",
+    "reference_spacing",
+    "unit",
+    "series",
+    "fill_gaps",
+    "segment",
+    "values",
+    "tissue_hu",
+    "start",
+)
 _SEGMENT_EVENTS = ("SegmentAdded", "SegmentRemoved", "SegmentModified")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Task:
-    """One thing that a form's Apply button can do.
+class _Slot(NamedTuple):
+    """Tasks share the control of a setting if this is the same."""
 
-    Attributes
-    ----------
-    title, method
-        Its entry in the task list, and the logic's method. Scenes store the method's name.
-    inputs
-        The widgets that it shows, the main input first. The method gets their values under their names.
-    required
-        For each input that must not be empty, what to tell the user.
-    records, main, hidden
-        Its settings. Those named in `main` are in view, those in `hidden` absent, and the rest under Advanced.
-    appends
-        Whether its rows join the table of its last run, or of the method that it names. It then takes `tableNode`.
-    """
-
-    title: str
-    method: str
-    inputs: Sequence[str] = ()
-    required: Mapping[str, str] = field(default_factory=dict)
-    records: Sequence[type[Settings]] = ()
-    main: Sequence[str] = ()
-    hidden: Sequence[str] = ()
-    appends: bool | str = False
-
-    @property
-    def tableRole(self) -> str:
-        return f"{self.appends if isinstance(self.appends, str) else self.method}.table"
-
-    def settings(self) -> list[Setting]:
-        absent = {*self.inputs, *self.hidden, *(() if "cohort" in self.inputs else _OF_DICOM_FOLDERS)}
-        return [setting for record in self.records for setting in describe(record) if setting.name not in absent]
+    setting: Setting
+    isMain: bool
+    onlyFor: str
 
 
 class Form(slicer.util.VTKObservationMixin):
@@ -86,11 +69,9 @@ class Form(slicer.util.VTKObservationMixin):
             ui.task.addItem(task.title, task.method)
         self._chooser = Choice("task", ui.task)
         self._inputs = {name: self._inputControl(name) for task in tasks for name in task.inputs}
-        self._settings: dict[tuple[Setting, bool, str], Control] = {}
+        self._settings: dict[_Slot, Control] = {}
         for task in tasks:
-            for setting in sorted(
-                task.settings(), key=lambda s: ([*task.main, s.name].index(s.name), s.name == "seed")
-            ):
+            for setting in task.settings():
                 self._addSetting(task, setting)
         for control in self._controls():
             control.onChange(partial(self._onEdit, control))
@@ -128,14 +109,13 @@ class Form(slicer.util.VTKObservationMixin):
                 raise InputError(request)
         settings = {setting.name: given[setting.name].text() for setting in task.settings() if setting.name in given}
         inputs = {name: given[name].value() for name in task.inputs if name in given}
-        checked = {
-            name: value for record in records(settings, *task.records) for name, value in record.as_dict().items()
-        }
-        return {name: value for name, value in inputs.items() if value is not None} | {n: checked[n] for n in settings}
+        checked = ChainMap(*(record.as_dict() for record in records(settings, *task.records)))
+        chosen = {name: value for name, value in inputs.items() if value is not None}
+        return chosen | {name: checked[name] for name in settings}
 
     def inOwnWords(self, message: str) -> str:
         """A message of the command line, with the form's labels in place of its options."""
-        controls = {setting.name: control for (setting, _, _), control in self._settings.items()} | self._taskControls()
+        controls = {slot.setting.name: control for slot, control in self._settings.items()} | self._taskControls()
 
         def label(option: re.Match) -> str:
             control = controls.get(option[1].replace("-", "_"))
@@ -145,7 +125,7 @@ class Form(slicer.util.VTKObservationMixin):
 
         return re.sub(r"(?<![\w-])--([\w-]+)(=?)", label, re.sub(r" \(--[\w-]+\)", "", message))
 
-    def load(self, *_: Any) -> None:
+    def load(self, *_event: Any) -> None:
         """Show what the parameter node holds, and the defaults for the rest."""
         self._paused = True
         parameters = self._parameterNode()
@@ -167,64 +147,67 @@ class Form(slicer.util.VTKObservationMixin):
         """Store every value, defaults too, so that a later release repeats the same run."""
         self._store(self._controls())
 
-    def refresh(self, *_: Any) -> None:
+    def refresh(self, *_event: Any) -> None:
         if self._paused:
             return
-        self.removeObservers(self.refresh)
-        for name, source in self._segmentsOf.items():
-            control, node = self._inputs[name], self.value(source)
-            assert isinstance(control, SegmentChoice)
-            control.offerSegments(node)
-            for event in _SEGMENT_EVENTS if node and node.IsA("vtkMRMLSegmentationNode") else ():
-                if not self.hasObserver(node, getattr(slicer.vtkSegmentation, event), self.refresh):
-                    self.addObserver(node, getattr(slicer.vtkSegmentation, event), self.refresh)
+        self._followSegments()
         for name, control in self._inputs.items():
             visible = name in self.task.inputs and self._isRelevant(name)
             (control or getattr(self._ui, name)).setVisible(visible)
-        shown = [control for name, control in self._taskControls().items() if self._isRelevant(name)]
-        for control in self._settings.values():
-            control.setVisible(control in shown)
-        main, advanced = (
-            [control for (_, isMain, _), control in self._settings.items() if isMain == wanted and control in shown]
-            for wanted in (True, False)
-        )
-        self._ui.settingsSection.visible, self._ui.advancedSection.visible = bool(main), bool(advanced)
-        # A folded setting must not bear on a result unseen.
-        changed = sum(control.text() != control.default for control in advanced)
-        self._ui.advancedSection.text = f"Advanced ({changed} changed)" if changed else "Advanced"
+        self._showSettings()
         self._changed()
+
+    def _followSegments(self) -> None:
+        self.removeObservers(self.refresh)
+        for name, source in self._segmentsOf.items():
+            self._inputs[name].offerSegments(self.value(source))
+        for node in {self.value(source) for source in self._segmentsOf.values()}:
+            for event in _SEGMENT_EVENTS if isNode(node, "vtkMRMLSegmentationNode") else ():
+                self.addObserver(node, getattr(slicer.vtkSegmentation, event), self.refresh)
+
+    def _showSettings(self) -> None:
+        relevant = [control for name, control in self._taskControls().items() if self._isRelevant(name)]
+        for control in self._settings.values():
+            control.setVisible(control in relevant)
+        shown = {slot: control for slot, control in self._settings.items() if control in relevant}
+        advanced = [control for slot, control in shown.items() if not slot.isMain]
+        self._ui.settingsSection.visible = any(slot.isMain for slot in shown)
+        self._ui.advancedSection.visible = bool(advanced)
+        # A folded setting must not bear on a result unseen.
+        count = sum(control.text() != control.default for control in advanced)
+        self._ui.advancedSection.text = _("Advanced ({count} changed)").format(count=count) if count else _("Advanced")
 
     def _inputControl(self, name: str) -> Any:
         widget, label = getattr(self._ui, name), getattr(self._ui, name + "Label", None)
         return SegmentChoice(name, widget, label) if name in self._segmentsOf else controlOf(name, widget, label)
 
     def _addSetting(self, task: Task, setting: Setting) -> None:
-        key = _slotOf(task, setting)
-        if key in self._settings:
+        slot = _slotOf(task, setting)
+        if slot in self._settings:
             return
         widget, label = widgetFor(setting), qt.QLabel(f"{setting.label}:")
         # As rich text, a long tooltip wraps.
         widget.toolTip = label.toolTip = f"<p>{html.escape(widget.toolTip)}</p>"
-        grid = (self._ui.settingsRows if key[1] else self._ui.advancedRows).layout()
+        grid = (self._ui.settingsRows if slot.isMain else self._ui.advancedRows).layout()
         row = grid.rowCount()
         grid.addWidget(label, row, 0)
         grid.addWidget(widget, row, 1)
         grid.setColumnMinimumWidth(0, _LABEL_WIDTH)
         grid.setColumnStretch(1, 1)
-        taken = key[2] or any(control.name == setting.name for control in self._controls())
+        taken = slot.onlyFor or any(control.name == setting.name for control in self._controls())
         control = controlOf(f"{task.method}.{setting.name}" if taken else setting.name, widget, label)
         assert control
-        self._settings[key] = control
+        self._settings[slot] = control
 
     def _controls(self) -> list[Control]:
         return [self._chooser, *filter(None, self._inputs.values()), *self._settings.values()]
 
-    def _taskControls(self) -> dict[str, Control]:
-        task = self.task
+    def _taskControls(self, task: Task | None = None) -> dict[str, Control]:
+        task = task or self.task
         inputs = {name: self._inputs[name] for name in task.inputs if self._inputs[name]}
         return inputs | {setting.name: self._settings[_slotOf(task, setting)] for setting in task.settings()}
 
-    def _pause(self, *_: Any) -> None:
+    def _pause(self, *_event: Any) -> None:
         self._paused = True
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
@@ -233,7 +216,7 @@ class Form(slicer.util.VTKObservationMixin):
             if isinstance(control, NodeChoice):
                 control.release(node)
 
-    def _onParameters(self, *_: Any) -> None:
+    def _onParameters(self, *_event: Any) -> None:
         if not self._paused:
             self.load()
 
@@ -246,12 +229,21 @@ class Form(slicer.util.VTKObservationMixin):
             if control is self._inputs[source]:
                 self._inputs[name].setText("")
         for task in self._tasks:
-            for setting in task.settings():
-                owner = "reference" if setting.name == "reference_spacing" else next(iter(task.inputs), "")
-                if setting.name in _OF_ONE_INPUT and control is self._inputs.get(owner):
-                    outdated = self._settings[_slotOf(task, setting)]
-                    outdated.setText(outdated.default)
+            if control.name in task.inputs:
+                self._forgetLastInput(task, control)
         self.refresh()
+
+    def _forgetLastInput(self, task: Task, changed: Control) -> None:
+        """Clear what was typed for, or drawn on, the input that `changed` held before."""
+        for name, control in self._taskControls(task).items():
+            if control is changed or task.ownerOf(name) != changed.name or isinstance(control, SegmentChoice):
+                continue
+            if name in _OF_ONE_INPUT:
+                control.reset()
+            elif isNode(changed.value(), "vtkMRMLVolumeNode"):
+                drawnOn = sourceVolumeOf(control.value())
+                if drawnOn and drawnOn != changed.value():
+                    control.reset()
 
     def _store(self, controls: Sequence[Control]) -> None:
         self._paused = True
@@ -260,6 +252,5 @@ class Form(slicer.util.VTKObservationMixin):
         self._paused = False
 
 
-def _slotOf(task: Task, setting: Setting) -> tuple[Setting, bool, str]:
-    """Tasks share the control of a setting if this is the same."""
-    return setting, setting.name in task.main, task.method if setting.name in _OF_ONE_INPUT else ""
+def _slotOf(task: Task, setting: Setting) -> _Slot:
+    return _Slot(setting, setting.name in task.main, task.method if setting.name in _OF_ONE_INPUT else "")

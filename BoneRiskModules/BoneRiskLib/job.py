@@ -1,6 +1,7 @@
 """One piece of work, written once as a generator: scripts run it to its end, and forms a step at a time."""
 
 import inspect
+import logging
 import shutil
 import tempfile
 import time
@@ -14,10 +15,11 @@ from typing import Any, TypeVar
 import qt
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from bonerisk.errors import Cancelled
 from bonerisk.image import Image, Segmentation
-from bonerisk.io.nrrd import write_image
+from bonerisk.io.formats.nrrd import write_image
 from bonerisk.progress import Progress, silent
 from bonerisk.report.blocks import Column
 from bonerisk.settings import Settings
@@ -63,6 +65,8 @@ def aside(work: Callable[..., T], *arguments: Any) -> Steps[T]:
         # Slicer's idle event loop holds the GIL, so the thread only gets on while a step waits for it.
         while not wait([future], _SECONDS_FOR_THREAD).done:
             yield
+    # Many quick reads in one step would freeze the window as one slow read does.
+    yield
     return future.result()
 
 
@@ -88,10 +92,11 @@ class Job:
         given = (*arguments, *keywords.values())
         self._inputs = [node for node in given if isinstance(node, slicer.vtkMRMLNode) and node.GetScene()]
         self._stopReason = ""
+        self._notes: list[str] = []
         self._unwritten: dict[Path, Image | Segmentation] = {}
         self.folder = Path(tempfile.mkdtemp(dir=sessionFolder()))
         self._closing = slicer.mrmlScene.AddObserver(
-            slicer.mrmlScene.StartCloseEvent, lambda *_: self.cancel("Cancelled, since the scene was closed.")
+            slicer.mrmlScene.StartCloseEvent, lambda *_event: self.cancel(_("Cancelled, since the scene was closed."))
         )
         _running.add(self)
 
@@ -105,17 +110,19 @@ class Job:
             packages.askToInstall()
             yield from packages.install(self.progress)
         while self._unwritten:
-            self.progress(0, "Handing over the input")
+            self.progress(0, _("Handing over the input"))
             yield from aside(write_image, *self._unwritten.popitem(), False)
         events = self.newPath("events.jsonl")
         out = out.resolve() if out else events.with_name("out")
         words = [str(word.resolve() if isinstance(word, Path) else word) for word in arguments]
         words += [option for record in settings for option in record.as_options()]
-        self.progress(0, "Starting")
+        self.progress(0, _("Starting"))
         results = yield from worker.run([*words, f"--out={out}"], events, self.progress)
-        self.progress(1, "Loading the results")
+        self.progress(1, _("Loading the results"))
         columns = [Column(**column) for column in results.pop("columns", ())]
-        return Output(out, columns=columns, **results)
+        output = Output(out, columns=columns, **results)
+        self._notes = [*output.summary.get("notes", ()), *(": ".join(failure) for failure in output.failures)]
+        return output
 
     def newPath(self, name: str) -> Path:
         """A place for a temporary file. Commands name a subject after its file, so `name` is kept."""
@@ -130,7 +137,7 @@ class Job:
     def advance(self) -> bool:
         """Take a step, and return whether the work is done. Raises the work's error, or `Cancelled`."""
         if self in _running and not all(node.GetScene() for node in self._inputs):
-            self.cancel("Cancelled, since an input was deleted.")
+            self.cancel(_("Cancelled, since an input was deleted."))
         if self._stopReason:
             self.cancel(self._stopReason)
             raise Cancelled(self._stopReason)
@@ -146,18 +153,21 @@ class Job:
         return False
 
     def wait(self) -> Any:
+        """Take all the steps. What a form would show under its results goes to the console."""
         try:
             while not self.advance():
                 slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)
                 time.sleep(POLL_MILLISECONDS / 3000)
         finally:
             self.cancel()
+        for note in self._notes:
+            logging.warning(note)
         return self.result
 
-    def cancel(self, reason: str = "Cancelled.") -> None:
+    def cancel(self, reason: str = "") -> None:
         if self not in _running:
             return
-        self._stopReason = reason
+        self._stopReason = reason or _("Cancelled.")
         # A step that shows a dialog lets events in, and cannot be closed from inside itself.
         if inspect.getgeneratorstate(self._steps) == inspect.GEN_RUNNING:
             return

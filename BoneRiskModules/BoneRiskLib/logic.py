@@ -1,8 +1,8 @@
-"""What the four logic classes share: settings from keywords, cohorts, examples and results."""
+"""What the logic classes share: settings from keywords, cohorts, examples and results."""
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,6 +19,7 @@ from BoneRiskLib.job import Job, Output, Steps, blocking
 from BoneRiskLib.scene import Node, addReport, fileName, groupUnder, requireNode
 
 File = Path | str
+Records = Sequence[type[Settings]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,13 +99,13 @@ class AnalysisLogic(ScriptedLoadableModuleLogic):
         raise NotImplementedError
 
     def runCohort(
-        self, job: Job, command: str, arguments: Sequence[File], kinds: Sequence[type[Settings]], keywords: Mapping
+        self, job: Job, command: str, arguments: Sequence[File], kinds: Records, keywords: Mapping
     ) -> Steps[Output]:
         """Run a command whose files stay, in `out` or in a new folder beside Slicer's saved scenes."""
         *settings, study = records(keywords, *kinds, StudySettings)
         dated = f"bonerisk-results/{self.analysis}-{command}-{datetime.now():%Y%m%d-%H%M%S}"
         out = Path(study.out or Path(slicer.app.defaultScenePath) / dated)
-        study = StudySettings(**study.as_dict() | {"out": None})
+        study = replace(study, out=None)
         return (yield from job.run(self.analysis, command, *arguments, settings=[*settings, study], out=out))
 
     def result(
@@ -138,6 +139,38 @@ class AnalysisLogic(ScriptedLoadableModuleLogic):
         groupUnder(source, title, [n for n in shown if n.IsA("vtkMRMLStorableNode") or n.IsA("vtkMRMLPlotChartNode")])
         facts = {"rows": output.rows, "columns": output.columns, "summary": output.summary, "failures": output.failures}
         return Result(tableNode=tableNode, reportNode=report, **facts, **nodes)  # type: ignore[arg-type]
+
+
+class ModelLogic(AnalysisLogic):
+    """An analysis of scans that trains models. It names the settings records of its three commands."""
+
+    measuring: ClassVar[Records]
+    scoring: ClassVar[Records]
+    training: ClassVar[Records]
+
+    @blocking
+    def measureCohort(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
+        """Measure every scan of a cohort table, into the folder `out`."""
+        arguments: list[File] = ["--cohort", tableFile(job, cohort)]
+        output = yield from self.runCohort(job, "measure", arguments, self.measuring, keywords)
+        return self.result(job, output, f"{self.analysis.capitalize()} cohort")
+
+    @blocking
+    def scoreCohort(self, job: Job, cohort: Node | File, model: File, **keywords: Any) -> Steps[Result]:
+        """Score every scan of a cohort table. If it has labels, that validates the model."""
+        arguments: list[File] = ["--cohort", tableFile(job, cohort), "--model", Path(model)]
+        output = yield from self.runCohort(job, "score", arguments, self.scoring, keywords)
+        return self.result(job, output, f"{self.analysis.capitalize()} scores")
+
+    @blocking
+    def train(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
+        """Train and cross-validate a model on a labelled cohort table. It is saved at the result's `modelPath`."""
+        output = yield from self.runCohort(job, "train", [tableFile(job, cohort)], self.training, keywords)
+        return self.result(job, output, f"{self.analysis.capitalize()} model", **self.addTrained(output.folder))
+
+    def addTrained(self, _folder: Path) -> dict[str, Any]:
+        """Load what else `train` wrote, as fields of its result."""
+        return {}
 
 
 def _addUsualChart(output: Output) -> Node | None:

@@ -5,10 +5,13 @@ from functools import cache
 from typing import Any
 
 import slicer
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 from BoneRiskLib.job import stopEverything
 from BoneRiskLib.logic import Result
+
+_DEPENDENCIES = ("Colors", "Markups", "Plots", "SampleData", "Segmentations", "SegmentEditor", "Tables", "Texts")
 
 
 @cache
@@ -23,12 +26,11 @@ class AnalysisModule(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = title
         parent.categories = ["BoneRisk"]
-        parent.dependencies = ["Colors", "Markups", "Plots", "SampleData", "Segmentations", "Tables", "Texts"]
+        parent.dependencies = list(_DEPENDENCIES)
         parent.contributors = ["BoneRisk contributors"]
-        parent.helpText = (
-            f"<p>{summary}</p><p>To try it, press Load example, then Apply. It is for research, not diagnosis.</p>"
-        )
-        parent.acknowledgementText = f"The method follows {paper}"
+        advice = _("To try it, press Load example, then Apply. It is for research, not diagnosis.")
+        parent.helpText = f"<p>{summary}</p><p>{advice}</p>"
+        parent.acknowledgementText = _("The method follows {paper}").format(paper=paper)
         _stopOnQuit()
         slicer.app.connect("startupCompleted()", self.registerExample)
 
@@ -37,7 +39,7 @@ class AnalysisModule(ScriptedLoadableModule):
 
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category="BoneRisk",
-            sampleName=f"{self.parent.title} (synthetic)",
+            sampleName=_("{module} (synthetic)").format(module=self.parent.title),
             # Nothing is downloaded, but Sample Data fails without these lists.
             uris=[],
             fileNames=[],

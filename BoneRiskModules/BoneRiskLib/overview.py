@@ -2,6 +2,8 @@
 
 from html import escape
 
+from slicer.i18n import tr as _
+
 from bonerisk.report.blocks import shown
 from BoneRiskLib.logic import Result
 
@@ -13,11 +15,11 @@ def overview(result: Result) -> str:
     """The headline, the main figures if there are few, and what the user must not miss."""
     notes = [*result.summary.get("notes", ())]
     if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = ["The report has more notes."]
+        notes[_MOST_NOTES:] = [_("The report has more notes.")]
     if result.failures:
-        notes.insert(0, f"{len(result.failures):,} could not be analysed. The report says why.")
+        notes.insert(0, _("{count} could not be analysed. The report says why.").format(count=len(result.failures)))
     if result.modelPath:
-        notes.append(f"The model is saved as {result.modelPath}.")
+        notes.append(_("The model is saved as {path}.").format(path=result.modelPath))
     headline = result.summary.get("headline")
     parts = [f"<p>{escape(headline)}</p>" if headline else "", _figures(result)]
     return "".join([*parts, *(f"<p>{escape(note)}</p>" for note in notes)])

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import slicer
 from packaging.requirements import Requirement
+from slicer.i18n import tr as _
 
 from bonerisk.progress import Progress
 from BoneRiskLib.child import Child, ChildError
@@ -50,13 +51,13 @@ def areInstalled() -> bool:
 
 
 def askToInstall() -> None:
-    question = (
+    question = _(
         "BoneRisk needs Python packages that Slicer lacks, such as numba and scikit-learn. "
         "Download them now from the Python Package Index?\n\n"
-        f"They take about 1 GB in {homeFolder()}. Slicer's own packages do not change."
-    )
+        "They take about 1 GB in {folder}. Slicer's own packages do not change."
+    ).format(folder=homeFolder())
     if not slicer.util.confirmOkCancelDisplay(question, "BoneRisk", detailedText="\n".join(map(str, requirements()))):
-        raise ChildError("Nothing was installed. BoneRisk cannot run without its packages, and will ask next time.")
+        raise ChildError(_("Nothing was installed. BoneRisk cannot run without its packages, and will ask next time."))
 
 
 def install(progress: Progress) -> Iterator[None]:
@@ -88,7 +89,7 @@ def _runPip(target: Path, scratch: str, progress: Progress) -> Iterator[None]:
     # Slicer may constrain pip to its own numpy, for which Intel macOS has no numba.
     environment = {"TMPDIR": scratch, "PIP_CONSTRAINT": "", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     pip, said, steps = Child(arguments, environment), [], 0
-    progress(0, "Installing packages")
+    progress(0, _("Installing packages"))
     try:
         while True:
             status = pip.exitStatus
@@ -104,8 +105,10 @@ def _runPip(target: Path, scratch: str, progress: Progress) -> Iterator[None]:
         pip.stop()
     if status != 0:
         raise ChildError(
-            "The packages could not be installed, and nothing was changed. "
-            "Check the network connection and the free disk space, then try again.",
+            _(
+                "The packages could not be installed, and nothing was changed. "
+                "Check the network connection and the free disk space, then try again."
+            ),
             "\n".join(said),
         )
 

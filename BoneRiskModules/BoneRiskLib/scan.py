@@ -1,6 +1,6 @@
 """A volume node handed to a command, and the command's images brought back to it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +9,12 @@ import numpy as np
 from bonerisk.image import Image, Segment, Segmentation
 from bonerisk.io.images import read_layers
 from BoneRiskLib.facts import trueSpacing
-from BoneRiskLib.job import Job
+from BoneRiskLib.job import Job, Steps, aside
+from BoneRiskLib.maps import Legend, addMap
+from BoneRiskLib.masks import maskOf
 from BoneRiskLib.scene import Node, fileName
-from BoneRiskLib.segments import addSegmentation, maskOf
-from BoneRiskLib.volumes import addMap, addVolume, imageOf, withAffine
+from BoneRiskLib.segments import addSegmentation
+from BoneRiskLib.volumes import imageOf, withAffine
 
 
 def loadImage(path: Path) -> Image:
@@ -61,20 +63,23 @@ class ScanFile:
         """Where LPS points of the scene are in the file."""
         return self.image.points(self._shown.indices(world))
 
-    def addSegmentation(self, source: Path | Segmentation, title: str) -> Node:
-        content = loadSegmentation(source) if isinstance(source, Path) else source
+    def addSegmentation(self, path: Path, title: str) -> Steps[Node]:
+        """A .seg.nrrd file that a command wrote, as a node on the scan."""
+        content = yield from aside(loadSegmentation, path)
         node = addSegmentation(replace(content, labels=self.placed(content.labels)), self.named(title))
         if self.node.IsA("vtkMRMLVolumeNode"):
             # Segment Editor takes this as the source volume.
             node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), self.node.GetID())
         return node
 
-    def addVolume(self, path: Path, title: str) -> Node:
-        return addVolume(self.placed(loadImage(path)), self.named(title))
-
-    def addMap(self, source: Path | Image, title: str, legend: str, diverging: bool = False) -> Node:
-        image = loadImage(source) if isinstance(source, Path) else source
-        return addMap(self.placed(image), self.named(title), legend, diverging)
+    def addMaps(self, folder: Path, legends: Mapping[str, Legend]) -> Steps[dict[str, Node]]:
+        """Those of the maps `<name>.nrrd` that a command wrote, as nodes on the scan, by name."""
+        maps = {}
+        for name, legend in legends.items():
+            if (path := folder / f"{name}.nrrd").exists():
+                image = yield from aside(loadImage, path)
+                maps[name] = addMap(self.placed(image), self.named(name.replace("_", " ")), legend)
+        return maps
 
     def named(self, title: str) -> str:
         return f"{self.node.GetName()} {title}"

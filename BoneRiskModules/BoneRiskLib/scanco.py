@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from bonerisk.errors import BoneRiskError, reason
 from bonerisk.io.images import read_image
 from bonerisk.io.names import extension, subject_names
 from bonerisk.io.values import distinct_values
-from BoneRiskLib.scene import RAS_LPS, Node, addNode
-from BoneRiskLib.volumes import addVolume, showVolumes, vtkImageOf
+from BoneRiskLib.scene import Node
+from BoneRiskLib.volumes import addBareVolume, addVolume, showVolumes
 
 _MOST_LABELS = 16
 
@@ -23,9 +24,7 @@ def loadScanco(path: Path | str, name: str | None = None) -> Node:
     labels = distinct_values(image.voxels, _MOST_LABELS) if image.voxels.itemsize == 1 else None
     if not labels or labels[0] < 0:
         return addVolume(image, name)
-    node = addNode("vtkMRMLLabelMapVolumeNode", name)
-    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_LPS @ image.affine))
-    node.SetAndObserveImageData(vtkImageOf(image.voxels.view(np.uint8)))
+    node = addBareVolume(image.with_voxels(image.voxels.view(np.uint8)), name, isLabels=True)
     node.CreateDefaultDisplayNodes()
     return node
 
@@ -37,13 +36,13 @@ class ScancoFileReader:
         self.parent = parent
 
     def description(self) -> str:
-        return "Scanco image"
+        return _("Scanco image")
 
     def fileType(self) -> str:
         return "ScancoFile"
 
     def extensions(self) -> list[str]:
-        return ["Scanco image (*.aim *.isq *.AIM *.ISQ)"]
+        return [self.description() + " (*.aim *.isq *.AIM *.ISQ)"]
 
     def canLoadFile(self, filePath: str) -> bool:
         return extension(Path(filePath)) in (".aim", ".isq")

@@ -9,6 +9,7 @@ import numpy as np
 import qt
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
 from BoneRiskLib.child import sessionFolder
@@ -42,6 +43,11 @@ def requireNode(value: Any, className: str, what: str) -> None:
     if not isNode(value, className):
         given = value.GetClassName() if isNode(value) else repr(value)
         raise InputError(f"Give {what}, not {given}.")
+
+
+def refusal(node: Node, message: str, **values: str) -> InputError:
+    """An error about a node, whose name goes in the message's `{name}`."""
+    return InputError(message.format(name=node.GetName(), **values))
 
 
 def fileName(node: Node, extension: str) -> str:
@@ -85,7 +91,7 @@ def matrixOf(transformNode: Node) -> np.ndarray:
     """The 4 × 4 LPS matrix by which a transform node, with its parents, moves its children."""
     requireNode(transformNode, "vtkMRMLTransformNode", "a transform node")
     if not transformNode.IsTransformToWorldLinear():
-        raise InputError(f"{transformNode.GetName()} is not a linear transform. Choose one that is.")
+        raise refusal(transformNode, _("{name} is not a linear transform. Choose one that is."))
     return RAS_LPS @ matrixFrom(transformNode.GetMatrixTransformToWorld) @ RAS_LPS
 
 

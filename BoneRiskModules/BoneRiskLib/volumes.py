@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
-from bonerisk.errors import InputError
 from bonerisk.grid import shear_angle, straighten
 from bonerisk.image import Image
 from bonerisk.io.images import LEAST_SHEAR_DEGREES
 from bonerisk.io.values import distinct_values, without_colour
 from BoneRiskLib.facts import factsOf, keepFacts, requireSoundGeometry
-from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, requireNode
+from BoneRiskLib.scene import RAS_LPS, Node, addNode, flipped, matrixFrom, refusal, requireNode
 
 
 def imageOf(volumeNode: Node) -> Image:
     """The node under its parent transforms. It shares the node's voxels, unless it is sheared or warped."""
     requireNode(volumeNode, "vtkMRMLScalarVolumeNode", "a volume node")
     if not volumeNode.GetImageData() or not volumeNode.GetImageData().GetPointData().GetScalars():
-        raise InputError(f"{volumeNode.GetName()} holds no image.")
+        raise refusal(volumeNode, _("{name} holds no image."))
     requireSoundGeometry(volumeNode)
     voxels, parent = _greyValues(volumeNode), volumeNode.GetParentTransformNode()
     ijkToRas = matrixFrom(volumeNode.GetIJKToRASMatrix)
@@ -80,54 +80,23 @@ def resampled(data: Any, ijkToRas: np.ndarray, parent: Node | None, like: Image,
     return numpy_support.vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars()).reshape(like.shape)
 
 
-def addVolume(image: Image, name: str, display: Node | None = None) -> Node:
-    node = addNode("vtkMRMLScalarVolumeNode", name)
+def addBareVolume(image: Image, name: str, isLabels: bool = False) -> Node:
+    """A volume or a label map that holds the image's voxels in their place, and has no display yet."""
+    node = addNode("vtkMRMLLabelMapVolumeNode" if isLabels else "vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_LPS @ image.affine))
     node.SetAndObserveImageData(vtkImageOf(image.voxels))
+    return node
+
+
+def addVolume(image: Image, name: str, display: Node | None = None) -> Node:
+    """The reverse of `imageOf`."""
+    node = addBareVolume(image, name)
     keepFacts(node, image)
     if display:
         node.SetAndObserveDisplayNodeID(display.GetID())
     else:
         node.CreateDefaultDisplayNodes()
     return node
-
-
-def addMap(image: Image, name: str, legend: str, diverging: bool = False) -> Node:
-    """A volume to lay over a scan: in colour, with a legend, and clear where it is undefined.
-
-    That is NaN, or 0 in a map that has no NaN. A `diverging` map runs from blue through 0 to red.
-    """
-    voxels = image.voxels
-    sample = voxels.reshape(-1)[:: max(1, voxels.size // 2**20) | 1]
-    known = sample[np.isfinite(sample) if np.isnan(sample).any() else sample != 0]
-    low, high = np.percentile(known, [0.5, 99.5]).tolist() if known.size else (0.0, 1.0)
-    if diverging:
-        low, high = -max(-low, high), max(-low, high)
-    elif image.unit == "mm":
-        low = 0.0
-    step = 10 ** np.floor(np.log10(high - low or 1)) / 5
-    low, high = step * np.floor(low / step), step * np.ceil(high / step)
-    # Set up first, since a default display would go through every voxel for its window.
-    display = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeDisplayNode")
-    display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{'DivergingBlueRed' if diverging else 'Viridis'}.txt")
-    display.SetAutoWindowLevel(False)
-    display.SetWindowLevelMinMax(low, high if high > low else low + 1)
-    display.SetInterpolate(False)
-    zeroIsClear = known.size and known.min() > 0
-    display.SetThreshold(1e-9 if zeroIsClear else -1e30, 1e30)
-    display.SetApplyThreshold(True)
-    node = addVolume(image, name, display)
-    colorLegend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
-    colorLegend.SetTitleText(legend)
-    colorLegend.SetLabelFormat("%.4g")
-    colorLegend.GetLabelTextProperty().SetFontFamilyToArial()
-    colorLegend.SetSize(0.1, 0.4)
-    return node
-
-
-def mapTitle(mapNode: Node) -> str:
-    legend = slicer.modules.colors.logic().GetColorLegendDisplayNode(mapNode)
-    return legend.GetTitleText() if legend else mapNode.GetName()
 
 
 def showVolumes(background: Node, overlay: Node | None = None) -> None:

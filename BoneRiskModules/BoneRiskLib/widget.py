@@ -10,29 +10,23 @@ from typing import Any, ClassVar
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from bonerisk.errors import BoneRiskError, Cancelled, InputError, reason
-from bonerisk.study.settings import StudySettings
 from BoneRiskLib import worker
 from BoneRiskLib.examples import isExample
-from BoneRiskLib.form import Form, Task
+from BoneRiskLib.form import Form
 from BoneRiskLib.job import POLL_MILLISECONDS, Job
 from BoneRiskLib.logic import AnalysisLogic, Result
 from BoneRiskLib.overview import overview
 from BoneRiskLib.results import ResultsSection
 from BoneRiskLib.scene import Node
+from BoneRiskLib.tasks import Task
 from BoneRiskLib.volumes import showVolumes
 
 # The parameter that holds the path of the last model, if that was trained on an example.
 _EXAMPLE_MODEL = "exampleModel"
-
-
-def cohortTask(title: str, method: str, *, inputs: Sequence[str] = (), **task: Any) -> Task:
-    """A task on the frame's own `cohort` table and `out` folder, and any other `inputs`."""
-    task["required"] = {"cohort": "Choose a cohort table.", **task.get("required", {})}
-    task["records"] = [*task.get("records", ()), StudySettings]
-    return Task(title=title, method=method, inputs=["cohort", *inputs, "out"], **task)
 
 
 class AnalysisWidget(ScriptedLoadableModuleWidget):
@@ -65,6 +59,8 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         ui.exampleButton.connect("clicked()", self.onExample)
         ui.applyButton.connect("clicked()", self.onApply)
         ui.cancelButton.connect("clicked()", self.onCancel)
+        ui.editButton.connect("clicked()", self.onEdit)
+        ui.saveButton.connect("clicked()", self.onSave)
         self.form = Form(
             ui, self.tasks, dict(self.segmentsOf), self.logic.getParameterNode, self.isRelevant, self._update
         )
@@ -97,7 +93,8 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         leftOver = [name for name in others if name != "volumeNode" and self._isExample(keywords[name])]
         if leftOver and not self._isExample(keywords[main]):
             label = self.form.control(leftOver[0]).label.text.rstrip(":")
-            raise InputError(f"“{label}” comes from the synthetic example. Choose your own, or clear it.")
+            message = _("“{label}” comes from the synthetic example. Choose your own, or clear it.")
+            raise InputError(message.format(label=label))
         return keywords
 
     def inOwnWords(self, message: str) -> str:
@@ -116,6 +113,8 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         self.form.setValues(**inputs)
         if "volumeNode" in inputs:
             showVolumes(inputs["volumeNode"])
+        # On a first run, the packages were not there yet when the module was entered.
+        worker.warmUp(self.logic.analysis)
 
     def onExample(self) -> None:
         self.start(self.logic.loadExample, then=self.showExample)
@@ -132,13 +131,25 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
             self.job.cancel()
             self._timer.start(0)
 
+    def onEdit(self) -> None:
+        """Open the result in Segment Editor, and leave the form ready to measure it again."""
+        name, segments = self._results.editSegments()
+        task = next(task for task in (self.form.task, *self.tasks) if task.editsInto == name and name in task.inputs)
+        self.form.setValues(task=task.method, **{name: segments})
+
+    def onSave(self) -> None:
+        try:
+            self._results.saveTable()
+        except (BoneRiskError, OSError) as error:
+            self.showError(error)
+
     def start(self, method: Any, /, *arguments: Any, then: Callable[[Any], None], **keywords: Any) -> None:
         """Run a logic method while the window stays alive, and pass what it returns to `then`."""
         if self.job:
             return
         self.job, self._then = Job(method, *arguments, **keywords), then
         self.job.progress = self._showProgress
-        self._showProgress(0, "Starting")
+        self._showProgress(0, _("Starting"))
         self._update()
         self._timer.start(0)
 
@@ -184,8 +195,9 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
             synthetic = str(result.modelPath) if isExample(keywords.get("cohort")) else ""
             self.logic.getParameterNode().SetParameter(_EXAMPLE_MODEL, synthetic)
         if self._isExample(result.modelPath or keywords.get("model")):
-            text = "<p><b>This model was trained on synthetic data. It means nothing for real people.</b></p>" + text
-        self._results.keep(result, text, self.form.nodes())
+            warning = _("This model was trained on synthetic data. It means nothing for real people.")
+            text = f"<p><b>{warning}</b></p>{text}"
+        self._results.keep(result, text, self.form.nodes(), task.editsInto)
         if task.appends:
             self.logic.getParameterNode().SetNodeReferenceID(task.tableRole, result.tableNode.GetID())
         self.showResult(result)
@@ -197,7 +209,7 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         except BoneRiskError as error:
             obstacle = self.inOwnWords(str(error))
         ui.applyButton.enabled = not (self.job or obstacle)
-        ui.applyButton.toolTip = "Wait for the job, or cancel it." if self.job else obstacle or self.form.task.title
+        ui.applyButton.toolTip = _("Wait for the job, or cancel it.") if self.job else obstacle or self.form.task.title
         ui.exampleButton.enabled = not self.job
         ui.progressRow.visible = bool(self.job)
         if not self.job:

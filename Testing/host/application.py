@@ -70,6 +70,10 @@ class MainWindow(QtWidgets.QWidget):
             if module and hasattr(slicer.modules, module.lower()):
                 getattr(slicer.util.getModuleWidget(module), event, lambda: None)()
         self.selected = name
+        if name == "SegmentEditor" and not slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSegmentEditorNode"):
+            editor = slicer.vtkMRMLSegmentEditorNode()
+            editor.SetSingletonTag(name)
+            slicer.mrmlScene.AddNode(editor)
 
 
 class qSlicerApplication(QtWidgets.QApplication):
@@ -128,7 +132,7 @@ class Host:
         atexit.register(self.quit)
 
     def _install_names(self):
-        own = {"QUiLoader": widgets.QUiLoader, "QDesktopServices": widgets.QDesktopServices}
+        own = {kind.__name__: kind for kind in (widgets.QUiLoader, widgets.QDesktopServices, widgets.QFileDialog)}
         sys.modules["qt"] = proxies.module("qt", own, proxies.QT_SOURCES)
         sys.modules["ctk"] = proxies.module("ctk", widgets.CTK)
         sys.modules["slicer.ScriptedLoadableModule"] = sys.modules["SampleData"] = slicer.ScriptedLoadableModule = bases
@@ -182,6 +186,10 @@ class Host:
     def answer(self, agree):
         """How message boxes are answered from now on."""
         widgets.ctkMessageBox.answer = QtWidgets.QMessageBox.Ok if agree else QtWidgets.QMessageBox.Cancel
+
+    def save_as(self, path):
+        """What the dialog that asks where to save answers from now on."""
+        widgets.QFileDialog.answer = str(path)
 
     def wait(self, condition, seconds=300):
         """Turn the event loop until `condition()` holds."""

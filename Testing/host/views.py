@@ -45,8 +45,10 @@ def draw_chart(node, size):
 class _Canvas:
     """A renderer that lasts for one picture, so that no test pays for drawing that it does not look at."""
 
-    def __init__(self, factory, managers, node, size):
+    def __init__(self, factory, managers, node, size, background=None):
         self.renderer, self.window = vtk.vtkRenderer(), vtk.vtkRenderWindow()
+        if background:
+            self.renderer.AddViewProp(background)
         self.window.SetOffScreenRendering(True)
         self.window.SetMultiSamples(0)
         self.window.SetSize(*size)
@@ -107,7 +109,7 @@ class qMRMLSliceWidget(QtCore.QObject):
             self._logic.FitSliceToBackground()
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
         managers = ["vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLModelSliceDisplayableManager"]
-        canvas = _Canvas(factory, managers, node, size)
+        actor = None
         if self._logic.GetImageDataConnection():
             mapper, actor = vtk.vtkImageMapper(), vtk.vtkActor2D()
             mapper.SetInputConnection(self._logic.GetImageDataConnection())
@@ -115,8 +117,7 @@ class qMRMLSliceWidget(QtCore.QObject):
             mapper.SetColorLevel(127.5)
             actor.SetMapper(mapper)
             actor.GetProperty().SetDisplayLocationToBackground()
-            canvas.renderer.AddViewProp(actor)
-        return canvas.finish()
+        return _Canvas(factory, managers, node, size, actor).finish()
 
 
 class qMRMLThreeDView(QtCore.QObject):

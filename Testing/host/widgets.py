@@ -196,6 +196,16 @@ class QDesktopServices:
         return True
 
 
+class QFileDialog:
+    """Answers with `answer`, where the real one would ask."""
+
+    answer = ""
+
+    @classmethod
+    def getSaveFileName(cls, parent, caption, proposed, filters):
+        return cls.answer
+
+
 CTK = {kind.__name__: kind for kind in (ctkCollapsibleButton, ctkPathLineEdit, ctkMessageBox)}
 MRML = {kind.__name__: kind for kind in (qMRMLWidget, qMRMLNodeComboBox, qMRMLTableView)}
 

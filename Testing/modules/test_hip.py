@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 import qt
 import slicer
+from scipy import ndimage
 
 from bonerisk import hip
 from bonerisk.errors import BoneRiskError
 from bonerisk.hip import synthetic
 from bonerisk.image import Segment, Segmentation
 from bonerisk.imaging.motions import carry, moved
+from BoneRiskLib.masks import maskOf
 from BoneRiskLib.scene import RAS_LPS, addTransform, matrixOf
-from BoneRiskLib.segments import addSegmentation, maskOf, segmentNames
+from BoneRiskLib.segments import addSegmentation, segmentNames
 from BoneRiskLib.volumes import addVolume, imageOf
 from plain.hip import simpleitk_registration
 
@@ -90,6 +92,29 @@ def test_the_form_takes_the_femur_among_other_segments(host, widget):
     mask = addSegmentation(Segmentation(SCAN.with_voxels(labels), parts), "Organs")
     result = host.apply(widget, task="measure", volumeNode=addVolume(SCAN, "Hip"), mask=mask)
     np.testing.assert_array_equal(maskOf(result.segmentationNode, SCAN), FEMUR)
+
+
+def test_the_femur_is_corrected_in_segment_editor_and_not_carried_to_the_next_scan(host, widget):
+    volume = addVolume(SCAN, "Hip")
+    first = host.apply(widget, task="measure", volumeNode=volume)
+    femur = first.segmentationNode
+    coronal = slicer.mrmlScene.GetNodeByID("vtkMRMLSliceNodeGreen")
+    assert coronal.GetFieldOfView()[1] == pytest.approx(170)
+
+    host.click(widget, widget.ui.editButton)
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    assert (editor.GetSegmentationNode(), editor.GetSourceVolumeNode()) == (femur, volume)
+    assert femur.GetDisplayNode().GetVisibility2D()
+    assert not first.nodes["regions"].GetDisplayVisibility()
+    thinner = ndimage.binary_erosion(maskOf(femur, SCAN), np.ones((1, 3, 3)))
+    slicer.util.updateSegmentBinaryLabelmapFromArray(thinner.view(np.uint8), femur, *segmentNames(femur), volume)
+    np.testing.assert_array_equal(maskOf(host.apply(widget).segmentationNode, SCAN), thinner)
+
+    widget.form.setValues(tissue_hu="-100,-1000,40,1200,50", task="align", start=addTransform(AWAY, "Away"))
+    widget.form.setValues(volumeNode=addVolume(SCAN, "Next"))
+    assert widget.form.value("start") is None
+    widget.form.setValues(task="measure")
+    assert widget.form.value("mask") is widget.form.value("tissue_hu") is None
 
 
 def test_the_wrong_side_is_named_and_leaves_no_nodes(host, widget):

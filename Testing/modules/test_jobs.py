@@ -16,9 +16,8 @@ from scipy import ndimage
 from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.io import write_image
-from BoneRiskLib import job, worker
+from BoneRiskLib import job, scan, worker
 from BoneRiskLib.child import sessionFolder
-from BoneRiskLib.trabecular import logic
 from BoneRiskLib.volumes import addVolume
 
 
@@ -105,7 +104,7 @@ def test_a_failure_while_loading_results_removes_those_already_loaded(host, widg
     def refuse(*_):
         raise InputError("No room for a map.")
 
-    monkeypatch.setattr(logic.ScanFile, "addMap", refuse)
+    monkeypatch.setattr(scan, "addMap", refuse)
     before = state()
     host.click(widget, widget.ui.applyButton)
     assert host.messages == ["No room for a map."]
@@ -169,6 +168,6 @@ def test_the_event_loop_turns_while_files_are_written_and_read(host, widget, mon
         return held
 
     monkeypatch.setattr(job, "write_image", after_a_turn(job.write_image))
-    monkeypatch.setattr(logic, "loadImage", after_a_turn(logic.loadImage))
+    monkeypatch.setattr(scan, "loadImage", after_a_turn(scan.loadImage))
     assert host.apply(widget).maps
     timer.stop()

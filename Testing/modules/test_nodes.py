@@ -13,8 +13,9 @@ from bonerisk.io import read_image, write_image
 from BoneRiskLib import tables
 from BoneRiskLib.facts import trueSpacing
 from BoneRiskLib.markups import addPoints, pointsOf
+from BoneRiskLib.masks import maskOf
 from BoneRiskLib.scene import addTransform, flipped, matrixOf
-from BoneRiskLib.segments import addSegmentation, maskOf
+from BoneRiskLib.segments import addSegmentation
 from BoneRiskLib.volumes import addVolume, imageOf
 from radiographs import picture, save_dicom
 from scanners import save_ct

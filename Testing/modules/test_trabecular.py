@@ -13,8 +13,9 @@ from bonerisk.trabecular import synthetic
 from bonerisk.trabecular.clinical import Protocol, simulate
 from bonerisk.trabecular.wholebone.synthetic import long_bone
 from BoneRiskLib import tables
+from BoneRiskLib.masks import maskOf
 from BoneRiskLib.scene import addTransform, matrixOf
-from BoneRiskLib.segments import gridOf, maskOf
+from BoneRiskLib.segments import gridOf
 from BoneRiskLib.volumes import addVolume, imageOf
 
 FIGURES = ("bv_tv", "tb_th_mm", "tb_sp_mm", "conn_d_per_mm3")
@@ -99,10 +100,14 @@ def test_an_edited_segment_is_measured_in_the_region_that_it_came_from(host, wid
     with pytest.raises(InputError, match="smaller or another region"):
         widget.logic.measureSegment(widget.result.segmentationNode, region=box)
     host.reload_scene(tmp_path / "scene.mrb")
+    host.click(widget, widget.ui.editButton)
     voxels = edit(widget.form.value("segmentationNode"), "Bone", lambda bone: bone[:20].fill(1))
-    result = host.apply(widget, task="measureSegment", region=None)
+    result = host.apply(widget, region=None)
     assert result.rows[0]["bv_tv"] == pytest.approx(voxels[inside].mean())
-    assert result.tableNode.GetNumberOfRows() == 2
+    host.save_as(tmp_path / "table.csv")
+    host.click(widget, widget.ui.saveButton)
+    _, saved = tables.readRows(tmp_path / "table.csv")
+    assert [saved[name] for name in FIGURES] == figures(result.rows[0])
     slicer.mrmlScene.RemoveNode(slicer.util.getNode("cube region"))
     with pytest.raises(InputError, match="was measured in is gone"):
         widget.logic.measure(result.segmentationNode)
@@ -169,6 +174,13 @@ def test_one_label_of_a_label_map_is_chosen_as_the_region(host, widget, cube, tm
     result = host.apply(widget, segment=127)
     assert widget.ui.segment.visible
     assert result.rows[0]["tv_mm3"] == pytest.approx((labels == 127).sum() * cube.voxel_volume)
+
+
+def test_a_script_is_told_what_a_form_would_show_beneath_its_figures(widget, cube, caplog):
+    coarse = addVolume(replace(cube, spacing=(0.15,) * 3), "coarse")
+    notes = widget.logic.measure(coarse, region=box_in(coarse, 0.3), method="otsu", maps=False).summary["notes"]
+    assert notes
+    assert caplog.messages == notes
 
 
 def test_a_misspelt_setting_is_refused(widget, cube):

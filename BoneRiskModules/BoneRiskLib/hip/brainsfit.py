@@ -6,13 +6,14 @@ from typing import Literal
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.settings import Settings, setting
 from BoneRiskLib.job import Job, Steps
 from BoneRiskLib.scan import loadImage, loadSegmentation
-from BoneRiskLib.scene import RAS_LPS, Node, addNode, matrixOf
-from BoneRiskLib.volumes import vtkImageOf
+from BoneRiskLib.scene import Node, addNode, matrixOf
+from BoneRiskLib.volumes import addBareVolume
 
 _MARGIN_MM = 3.0
 
@@ -20,13 +21,15 @@ _MARGIN_MM = 3.0
 @dataclass(frozen=True, kw_only=True)
 class EngineSettings(Settings):
     engine: Literal["BoneRisk", "BRAINSFit"] = setting(
-        "BoneRisk", "Engine", "What refines the registration: our own, or Slicer's General Registration (BRAINSFit)."
+        "BoneRisk",
+        _("Engine"),
+        _("What refines the registration: our own, or Slicer's General Registration (BRAINSFit)."),
     )
 
 
 def requireBrainsFit() -> None:
     if not hasattr(slicer.modules, "brainsfit"):
-        raise InputError("This Slicer has no General Registration (BRAINS) module. Choose the BoneRisk engine.")
+        raise InputError(_("This Slicer has no General Registration (BRAINS) module. Choose the BoneRisk engine."))
 
 
 def runBrainsFit(job: Job, folder: Path) -> Steps[np.ndarray]:
@@ -46,13 +49,13 @@ def runBrainsFit(job: Job, folder: Path) -> Steps[np.ndarray]:
     run = slicer.cli.run(slicer.modules.brainsfit, None, parameters, update_display=False)
     try:
         while run.IsBusy():
-            job.progress(run.GetProgress() / 100, "Registering with BRAINSFit")
+            job.progress(run.GetProgress() / 100, _("Registering with BRAINSFit"))
             yield
     except GeneratorExit:
         run.Cancel()
         raise
     if run.GetStatus() != run.Completed:
-        raise BoneRiskError(f"BRAINSFit failed. {run.GetErrorText()}".strip())
+        raise BoneRiskError(_("BRAINSFit failed. {reason}").format(reason=run.GetErrorText()).strip())
     # Its transform moves the scan onto the reference.
     matrix = np.linalg.inv(matrixOf(nodes["linearTransform"]))
     for node in (run, *nodes.values()):
@@ -68,7 +71,4 @@ def _volume(path: Path, isMask: bool = False) -> Node:
 
         # The femur's outline is what aligns it, so the mask must hold some of its surroundings.
         voxels = ndimage.distance_transform_edt(voxels == 0, image.step) <= _MARGIN_MM
-    node = addNode("vtkMRMLLabelMapVolumeNode" if isMask else "vtkMRMLScalarVolumeNode", f"BRAINSFit {path.stem}")
-    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_LPS @ image.affine))
-    node.SetAndObserveImageData(vtkImageOf(voxels))
-    return node
+    return addBareVolume(image.with_voxels(voxels), f"BRAINSFit {path.stem}", isMask)

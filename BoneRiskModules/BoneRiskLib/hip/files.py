@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
-from bonerisk.errors import InputError
 from bonerisk.hip.settings import femur_names
 from bonerisk.io.transforms import read_transform, transform_text
-from BoneRiskLib.job import Job, Output
+from BoneRiskLib.job import Job, Output, Steps
 from BoneRiskLib.logic import File
+from BoneRiskLib.maps import GREY, SIGNED, Legend
 from BoneRiskLib.scan import ScanFile
-from BoneRiskLib.scene import Node, addTransform, isNode, requireNode
+from BoneRiskLib.scene import Node, addTransform, isNode, refusal, requireNode
 from BoneRiskLib.segments import segmentNames
 
 _SEGMENTATION = "vtkMRMLSegmentationNode"
@@ -61,42 +62,47 @@ def outOf(start: Node | None, inputs: Sequence[Node | None]) -> Iterator[bool]:
             node and node.GetParentTransformNode() and start.IsTransformNodeMyChild(node.GetParentTransformNode())
             for node in inputs
         ):
-            raise InputError(f"An input lies in a transform under {start.GetName()}. Harden that transform first.")
+            raise refusal(start, _("An input lies in a transform under {name}. Harden that transform first."))
         yield inputs[0] in inside
     finally:
         for node in inside:
             node.SetAndObserveTransformNodeID(start.GetID() if start else None)
 
 
-def endings(output: Output, stem: str, extension: str) -> Iterator[tuple[str, str, Path]]:
+def measuredNodes(scan: ScanFile, output: Output) -> Steps[dict[str, Any]]:
+    """The femurs, their regions and their maps, as fields of a result."""
+    femurs = yield from scan.addSegmentation(output.folder / "femur.seg.nrrd", "femur")
+    femurs.GetDisplayNode().SetVisibility2D(False)
+    regions = yield from scan.addSegmentation(output.folder / "regions.seg.nrrd", "regions")
+    regions.GetDisplayNode().SetOpacity2DFill(0.2)
+    unit = " (g/cm²)" if "neck_abmd_g_cm2" in output.rows[0] else ""
+    kinds = {"resemblance": Legend(_("Resemblance"), SIGNED), "projection": Legend(_("Projection") + unit, GREY)}
+    sides = {"": "{title}", "_left": _("{title}, left"), "_right": _("{title}, right")}
+    legends = {
+        kind + ending: Legend(form.format(title=title), colors)
+        for kind, (title, colors) in kinds.items()
+        for ending, form in sides.items()
+    }
+    maps = yield from scan.addMaps(output.folder, legends)
+    return {"segmentationNode": femurs, "maps": maps, "nodes": {"regions": regions}}
+
+
+def alignedNodes(scan: ScanFile, output: Output, referenceToWorld: np.ndarray, name: str) -> Steps[dict[str, Node]]:
+    """For each femur, the transform that moves the scan onto the reference, and the reference's outline on the scan."""
+    nodes = {}
+    for key, title, path in _perFemur(output, "transform", ".tfm"):
+        motion = referenceToWorld @ np.linalg.inv(scan.toWorld @ read_transform(path))
+        nodes[key] = addTransform(motion, scan.named(title.replace("transform", f"to {name}")))
+    for key, title, path in _perFemur(output, "overlay", ".seg.nrrd"):
+        nodes[key] = yield from scan.addSegmentation(path, title)
+        nodes[key].GetDisplayNode().SetVisibility2DFill(False)
+        nodes[key].GetDisplayNode().SetSliceIntersectionThickness(2)
+    return nodes
+
+
+def _perFemur(output: Output, stem: str, extension: str) -> Iterator[tuple[str, str, Path]]:
     """Yield the key, the title and the path of a file that a command writes once for each femur."""
     for side in ("", "left", "right"):
         key = f"{stem}_{side}".rstrip("_")
         if (path := output.folder / (key + extension)).exists():
             yield key, f"{side} {stem}".strip(), path
-
-
-def measuredNodes(scan: ScanFile, output: Output) -> dict[str, Any]:
-    """The femurs, their regions and their projections, as fields of a result."""
-    femurs = scan.addSegmentation(output.folder / "femur.seg.nrrd", "femur")
-    femurs.GetDisplayNode().SetVisibility2D(False)
-    regions = scan.addSegmentation(output.folder / "regions.seg.nrrd", "regions")
-    regions.GetDisplayNode().SetOpacity2DFill(0.2)
-    calibrated, maps = "neck_abmd_g_cm2" in output.rows[0], {}
-    for key, title, path in endings(output, "projection", ".nrrd"):
-        maps[key] = scan.addMap(path, title, title.capitalize() + " (g/cm²)" * calibrated)
-        maps[key].GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
-    return {"segmentationNode": femurs, "maps": maps, "nodes": {"regions": regions}}
-
-
-def alignedNodes(scan: ScanFile, output: Output, referenceToWorld: np.ndarray, name: str) -> dict[str, Node]:
-    """For each femur, the transform that moves the scan onto the reference, and the reference's outline on the scan."""
-    nodes = {}
-    for key, title, path in endings(output, "transform", ".tfm"):
-        motion = referenceToWorld @ np.linalg.inv(scan.toWorld @ read_transform(path))
-        nodes[key] = addTransform(motion, scan.named(title.replace("transform", f"to {name}")))
-    for key, title, path in endings(output, "overlay", ".seg.nrrd"):
-        nodes[key] = scan.addSegmentation(path, title)
-        nodes[key].GetDisplayNode().SetVisibility2DFill(False)
-        nodes[key].GetDisplayNode().SetSliceIntersectionThickness(2)
-    return nodes

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
 from bonerisk.hip.settings import AlignSettings, HipScoreSettings, HipSettings, HipTrainSettings
@@ -14,32 +15,34 @@ from bonerisk.io.transforms import read_transform
 from BoneRiskLib.hip import files
 from BoneRiskLib.hip.brainsfit import EngineSettings, requireBrainsFit, runBrainsFit
 from BoneRiskLib.job import Job, Steps, blocking
-from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
+from BoneRiskLib.logic import File, ModelLogic, Result, records
+from BoneRiskLib.maps import SIGNED, Legend, addMap
 from BoneRiskLib.scan import ScanFile, loadImage, loadSegmentation
 from BoneRiskLib.scene import Node, matrixOf
 from BoneRiskLib.segments import addSegmentation
-from BoneRiskLib.volumes import addMap, addVolume
+from BoneRiskLib.volumes import addVolume
 
 MEASURING = [HipSettings, ReadSettings]
 SCORING = [HipScoreSettings, ReadSettings]
 ALIGNING = [AlignSettings, ReadSettings]
 TRAINING = [HipTrainSettings, ReadSettings]
-# Each map's legend, and whether it has a sign.
 _GROUP_MAPS = {
-    "t": ("t", True),
-    "difference": ("Cases less controls", True),
-    "mean_controls": ("Mean of the controls", False),
-    "mean_cases": ("Mean of the cases", False),
+    "t": Legend("t", SIGNED),
+    "difference": Legend(_("Cases less controls"), SIGNED),
+    "mean_controls": Legend(_("Mean of the controls")),
+    "mean_cases": Legend(_("Mean of the cases")),
 }
+_BONE_WINDOW_HU = (-200, 900)
 
 
-class SimilarityRiskLogic(AnalysisLogic):
+class SimilarityRiskLogic(ModelLogic):
     """A `mask` is the user's own femur, as a segmentation or a label map. Without one, the femurs are found.
 
     A `start`, like each resulting transform, moves the scan onto the reference. With `refine=False` it is the answer.
     """
 
     analysis = "hip"
+    measuring, scoring, training = MEASURING, SCORING, TRAINING
 
     @blocking
     def measure(
@@ -61,7 +64,8 @@ class SimilarityRiskLogic(AnalysisLogic):
             *files.calibrationOptions(job, scan, phantom, tissues),
         ]
         output = yield from job.run("hip", "measure", scan.path, *options, settings=[settings, reading])
-        return self.result(job, output, "hip density", volumeNode, tableNode, **files.measuredNodes(scan, output))
+        parts = yield from files.measuredNodes(scan, output)
+        return self.result(job, output, "hip density", volumeNode, tableNode, **parts)
 
     @blocking
     def score(
@@ -91,17 +95,13 @@ class SimilarityRiskLogic(AnalysisLogic):
         options = ["--model", Path(model), *calibration, *files.startOption(job, matrix)]
         output = yield from job.run("hip", "score", *inputs, *options, settings=[settings, reading])
 
-        parts, aligned = files.measuredNodes(scan, output), files.alignedNodes(scan, output, np.eye(4), "reference")
-        parts["nodes"]["regions"].SetDisplayVisibility(False)
-        resembling = files.endings(output, "resemblance", ".nrrd")
-        maps = {key: scan.addMap(path, title, title.capitalize(), diverging=True) for key, title, path in resembling}
-        parts["maps"] = maps | parts["maps"]
-        _follow(
-            [parts["segmentationNode"], *parts["maps"].values(), *parts["nodes"].values(), *aligned.values()],
-            start,
-            wasMoved,
-        )
-        parts["nodes"] |= aligned | {"reference": _addScan(output.folder / "reference.nrrd", "Reference femur")}
+        parts = yield from files.measuredNodes(scan, output)
+        nodes = parts["nodes"]
+        nodes["regions"].SetDisplayVisibility(False)
+        aligned = yield from files.alignedNodes(scan, output, np.eye(4), "reference")
+        nodes |= aligned
+        _follow([parts["segmentationNode"], *parts["maps"].values(), *nodes.values()], start if wasMoved else None)
+        nodes["reference"] = _addScan(output.folder / "reference.nrrd", "Reference femur")
         return self.result(
             job, output, "hip score", volumeNode, tableNode, transformNode=next(iter(aligned.values())), **parts
         )
@@ -137,42 +137,23 @@ class SimilarityRiskLogic(AnalysisLogic):
         output = yield from job.run(
             "hip", "align", *pair, *files.startOption(job, matrix), settings=[settings, reading]
         )
-        nodes = files.alignedNodes(scan, output, fixed.toWorld, reference.GetName())
-        _follow(nodes.values(), start, wasMoved)
+        nodes = yield from files.alignedNodes(scan, output, fixed.toWorld, reference.GetName())
+        _follow(nodes.values(), start if wasMoved else None)
         if nodes:
             nodes["aligned"] = addVolume(fixed.placed(loadImage(output.folder / "aligned.nrrd")), scan.named("aligned"))
         parts = {"transformNode": nodes.get("transform"), "segmentationNode": nodes.get("overlay"), "nodes": nodes}
         return self.result(job, output, "hip alignment", volumeNode, **parts)
 
-    @blocking
-    def measureCohort(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
-        """Measure every scan of a cohort table, into the folder `out`."""
-        output = yield from self.runCohort(job, "measure", ["--cohort", tableFile(job, cohort)], MEASURING, keywords)
-        return self.result(job, output, "Hip cohort")
-
-    @blocking
-    def scoreCohort(self, job: Job, cohort: Node | File, model: File, **keywords: Any) -> Steps[Result]:
-        """Score every scan of a cohort table. If it has labels, that validates the model."""
-        arguments: list[File] = ["--cohort", tableFile(job, cohort), "--model", Path(model)]
-        output = yield from self.runCohort(job, "score", arguments, SCORING, keywords)
-        return self.result(job, output, "Hip scores")
-
-    @blocking
-    def train(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
-        """Build and validate a library, saved at the result's `modelPath`, and map where its classes differ."""
-        output = yield from self.runCohort(job, "train", [tableFile(job, cohort)], TRAINING, keywords)
-        maps = {
-            name: addMap(loadImage(output.folder / f"{name}.nrrd"), legend, legend, isSigned)
-            for name, (legend, isSigned) in _GROUP_MAPS.items()
+    def addTrained(self, folder: Path) -> dict[str, Any]:
+        """The library's reference femur, and the maps on it of where the classes differ."""
+        return {
+            "volumeNode": _addScan(folder / "reference.nrrd", "Reference femur"),
+            "segmentationNode": addSegmentation(loadSegmentation(folder / "significant.seg.nrrd"), "Significant"),
+            "maps": {
+                name: addMap(loadImage(folder / f"{name}.nrrd"), legend.title, legend)
+                for name, legend in _GROUP_MAPS.items()
+            },
         }
-        return self.result(
-            job,
-            output,
-            "Hip model",
-            volumeNode=_addScan(output.folder / "reference.nrrd", "Reference femur"),
-            segmentationNode=addSegmentation(loadSegmentation(output.folder / "significant.seg.nrrd"), "Significant"),
-            maps=maps,
-        )
 
     def addExample(self, folder: Path) -> dict[str, Any]:
         return {
@@ -198,12 +179,12 @@ def _byBrainsFit(
 def _addScan(path: Path, name: str) -> Node:
     node = addVolume(loadImage(path), name)
     node.GetDisplayNode().SetAutoWindowLevel(False)
-    node.GetDisplayNode().SetWindowLevelMinMax(-200, 900)
+    node.GetDisplayNode().SetWindowLevelMinMax(*_BONE_WINDOW_HU)
     return node
 
 
-def _follow(nodes: Iterable[Node], start: Node | None, wasMoved: bool) -> None:
+def _follow(nodes: Iterable[Node], start: Node | None) -> None:
     """Keep what was drawn on a scan on it, if the scan lies in the start transform."""
-    for node in nodes if start and wasMoved else ():
-        if not node.IsA("vtkMRMLTransformNode"):
-            node.SetAndObserveTransformNodeID(start.GetID() if start else None)
+    for node in nodes:
+        if start and not node.IsA("vtkMRMLTransformNode"):
+            node.SetAndObserveTransformNodeID(start.GetID())

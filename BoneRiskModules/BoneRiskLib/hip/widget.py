@@ -2,19 +2,21 @@
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
-from BoneRiskLib.form import Task
 from BoneRiskLib.hip.brainsfit import EngineSettings
 from BoneRiskLib.hip.logic import ALIGNING, MEASURING, SCORING, TRAINING, SimilarityRiskLogic
 from BoneRiskLib.logic import Result
 from BoneRiskLib.scene import Node, flipped
 from BoneRiskLib.segments import showIn3D
-from BoneRiskLib.widget import AnalysisWidget, cohortTask
+from BoneRiskLib.tasks import NEEDS_MODEL, Task, cohortTask
+from BoneRiskLib.widget import AnalysisWidget
 
 _SCAN = ["volumeNode", "mask", "segment"]
-_NEEDS_SCAN = {"volumeNode": "Load a CT, or press Load example."}
-_NEEDS_MODEL = {"model": "Choose a model file, or train one."}
+_NEEDS_SCAN = {"volumeNode": _("Load a CT, or press Load example.")}
 _MAIN = ["side", "rods", "material"]
+# The height of the sagittal and coronal views, which then hold one proximal femur.
+_CLOSE_UP_MM = 170
 
 
 class SimilarityRiskWidget(AnalysisWidget):
@@ -22,7 +24,7 @@ class SimilarityRiskWidget(AnalysisWidget):
     segmentsOf = (("segment", "mask"), ("reference_segment", "reference_mask"))
     tasks = (
         Task(
-            title="Measure a scan",
+            title=_("Measure a scan"),
             method="measure",
             inputs=[*_SCAN, "phantom", "tissues"],
             required=_NEEDS_SCAN,
@@ -30,31 +32,31 @@ class SimilarityRiskWidget(AnalysisWidget):
             main=_MAIN,
             hidden=["seed"],
             appends=True,
+            editsInto="mask",
         ),
         Task(
-            title="Score a scan",
+            title=_("Score a scan"),
             method="score",
             inputs=[*_SCAN, "phantom", "tissues", "start", "model"],
-            required=_NEEDS_SCAN | _NEEDS_MODEL,
+            required=_NEEDS_SCAN | NEEDS_MODEL,
             records=[*SCORING, EngineSettings],
             main=[*_MAIN, "refine"],
-            hidden=["classes", "prevalence"],
             appends=True,
+            editsInto="mask",
         ),
         Task(
-            title="Align two scans",
+            title=_("Align two scans"),
             method="align",
             inputs=[*_SCAN, "reference", "reference_mask", "reference_segment", "start"],
-            required=_NEEDS_SCAN | {"reference": "Choose the CT to align it to."},
+            required=_NEEDS_SCAN | {"reference": _("Choose the CT to align it to.")},
             records=[*ALIGNING, EngineSettings],
             main=["side", "reference_side", "refine", "engine"],
-            hidden=["reference_series"],
         ),
-        cohortTask("Measure a cohort", "measureCohort", records=MEASURING, main=_MAIN, hidden=["seed"]),
+        cohortTask(_("Measure a cohort"), "measureCohort", records=MEASURING, main=_MAIN, hidden=["seed"]),
         cohortTask(
-            "Score a cohort", "scoreCohort", inputs=["model"], required=_NEEDS_MODEL, records=SCORING, main=_MAIN
+            _("Score a cohort"), "scoreCohort", inputs=["model"], required=NEEDS_MODEL, records=SCORING, main=_MAIN
         ),
-        cohortTask("Train a model", "train", records=TRAINING, main=[*_MAIN, "combiner", "covariates", "apparent"]),
+        cohortTask(_("Train a model"), "train", records=TRAINING, main=[*_MAIN, "combiner", "covariates", "apparent"]),
     )
 
     def setupInputs(self) -> None:
@@ -70,17 +72,31 @@ class SimilarityRiskWidget(AnalysisWidget):
         first = next(iter(result.maps), "")
         self.ui.shownMap.currentIndex = int(first.startswith("resemblance") or first == "t")
         super().showResult(result)
-        if regions := result.nodes.get("regions"):
-            showIn3D(regions if regions.GetDisplayVisibility() else result.segmentationNode)
         if result.segmentationNode and result.segmentationNode.GetDisplayNode():
             result.segmentationNode.GetDisplayNode().SetVisibility2DFill(False)
-        if place := _placeOfInterest(result):
-            for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-                view.JumpSliceByOffsetting(*place)
+        if regions := result.nodes.get("regions"):
+            showIn3D(regions if regions.GetDisplayVisibility() else result.segmentationNode)
+        elif overlay := result.nodes.get("overlay"):
+            showIn3D(overlay)
+        if result.volumeNode:
+            _closeUp(_placeOfInterest(result))
         _faceProjection(next((node for name, node in result.maps.items() if name.startswith("projection")), None))
 
     def _faceMap(self) -> None:
         _faceProjection(slicer.mrmlScene.GetNodeByID(self.ui.shownMap.itemData(self.ui.shownMap.currentIndex) or ""))
+
+
+def _closeUp(place: list[float]) -> None:
+    """Bring the slice views to a point. The axial one keeps both hips in sight."""
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        # It may still lie in the plane of the last femur's projection.
+        view.SetOrientationToDefault()
+        if place and view.GetOrientation() == "Axial":
+            view.JumpSliceByOffsetting(*place)
+        elif place:
+            width, height, depth = view.GetFieldOfView()
+            view.SetFieldOfView(_CLOSE_UP_MM * width / height, _CLOSE_UP_MM, depth)
+            view.JumpSliceByCentering(*place)
 
 
 def _faceProjection(volumeNode: Node | None) -> None:

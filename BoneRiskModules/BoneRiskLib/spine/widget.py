@@ -9,15 +9,15 @@ from bonerisk.io.landmarks.record import LEVELS
 from bonerisk.spine.proposal import PRIOR_LEVELS
 from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeScoreSettings, ShapeTrainSettings
 from bonerisk.study.settings import StudySettings
-from BoneRiskLib.form import Task
 from BoneRiskLib.logic import Result
 from BoneRiskLib.spine import points
 from BoneRiskLib.spine.diagram import riskShapesDiagram
 from BoneRiskLib.spine.guide import Guide
 from BoneRiskLib.spine.logic import VertebralShapeLogic
 from BoneRiskLib.tables import rowsOf
+from BoneRiskLib.tasks import Task, cohortTask
 from BoneRiskLib.volumes import showVolumes
-from BoneRiskLib.widget import AnalysisWidget, cohortTask
+from BoneRiskLib.widget import AnalysisWidget
 
 _SPINE_INPUTS = ["markupsNode", "volumeNode", "placeRow", "guideRow"]
 _NEEDS_POINTS = {"markupsNode": "Load an image and press New spine, or press Load example."}
@@ -53,7 +53,7 @@ class VertebralShapeWidget(AnalysisWidget):
             required={"landmarks": "Choose a file of landmarks."},
             records=[ConvertSettings],
             main=["subject", "spacing"],
-            hidden=["seed", "visits", "to", "frame"],
+            hidden=["seed", "to", "frame"],
         ),
         Task(
             title="Export a spine",
@@ -62,7 +62,7 @@ class VertebralShapeWidget(AnalysisWidget):
             required={"markupsNode": "Choose a list of points."},
             records=[ConvertSettings, StudySettings],
             main=["to", "frame"],
-            hidden=["seed", "visits", "subject", "spacing", "jobs", "scheduler"],
+            hidden=["seed", "subject", "spacing", "jobs", "scheduler"],
         ),
         Task(
             title="Measure a cohort",

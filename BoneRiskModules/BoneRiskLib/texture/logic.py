@@ -12,6 +12,7 @@ from bonerisk.io.settings import ReadSettings
 from bonerisk.texture.settings import CacheSettings, TextureScoreSettings, TextureSettings, TextureTrainSettings
 from BoneRiskLib.job import Job, Steps, blocking
 from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
+from BoneRiskLib.maps import GREY, VIRIDIS, Legend
 from BoneRiskLib.markups import addPoints, pointsOf
 from BoneRiskLib.scan import ScanFile, loadImage
 from BoneRiskLib.scene import Node, fileName, isNode
@@ -43,14 +44,12 @@ class RadiographTextureLogic(AnalysisLogic):
         scan = ScanFile(job, volumeNode, reading.spacing)
         where = _regionOption(job, scan, region, segment)
         output = yield from job.run("texture", "measure", scan.path, *where, settings=[settings, reading])
-        maps = {}
-        for name, legend in _MAPS.items():
-            for level in [row.get("level") or "" for row in output.rows]:
-                key = f"{level}_{name}".lstrip("_")
-                if (path := output.folder / f"{key}.nrrd").exists():
-                    maps[key] = scan.addMap(path, key.replace("_", " "), f"{level} {legend}".strip())
-                    if name == "enhanced":
-                        maps[key].GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
+        legends = {
+            f"{level}_{name}".lstrip("_"): Legend(f"{level} {title}".strip(), GREY if name == "enhanced" else VIRIDIS)
+            for name, title in _MAPS.items()
+            for level in [row.get("level") or "" for row in output.rows]
+        }
+        maps = yield from scan.addMaps(output.folder, legends)
         return self.result(job, output, "texture", volumeNode, tableNode, maps=maps)
 
     @blocking

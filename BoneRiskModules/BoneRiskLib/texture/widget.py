@@ -16,12 +16,12 @@ from bonerisk.texture.settings import (
     TextureSettings,
     TextureTrainSettings,
 )
-from BoneRiskLib.form import Task
 from BoneRiskLib.logic import Result
 from BoneRiskLib.markups import pointsOf, startPlacing
 from BoneRiskLib.scene import Node, addNode
+from BoneRiskLib.tasks import Task, cohortTask
 from BoneRiskLib.texture.logic import RadiographTextureLogic
-from BoneRiskLib.widget import AnalysisWidget, cohortTask
+from BoneRiskLib.widget import AnalysisWidget
 
 _IMAGE_INPUTS = ["volumeNode", "region", "drawRow", "segment"]
 _NEEDS_IMAGE = {"volumeNode": "Load a radiograph, or press Load example."}

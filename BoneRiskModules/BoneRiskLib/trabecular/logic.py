@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
-from bonerisk.grid import bounding_box
 from bonerisk.image import Image, Segment, Segmentation
 from bonerisk.io import read_header
 from bonerisk.io.settings import ReadSettings
@@ -17,17 +17,25 @@ from bonerisk.trabecular.clinical.settings import CorrectSettings, Protocol, Ref
 from bonerisk.trabecular.settings import TrabecularSettings
 from BoneRiskLib.job import Job, Output, Steps, aside, blocking
 from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
-from BoneRiskLib.scan import ScanFile, loadImage, loadSegmentation
-from BoneRiskLib.scene import Node, addTransform, isNode
-from BoneRiskLib.segments import addSegmentation, gridOf, maskOf, segmentNames
+from BoneRiskLib.maps import Legend
+from BoneRiskLib.masks import maskOf
+from BoneRiskLib.scan import ScanFile, loadImage
+from BoneRiskLib.scene import Node, addTransform, isNode, refusal
+from BoneRiskLib.segments import addSegmentation, gridOf, segmentNames, sourceVolumeOf
 from BoneRiskLib.tables import addTable
 from BoneRiskLib.volumes import addVolume
 
 MEASURING = (TrabecularSettings, ReadSettings)
 COMPARING = (TrabecularSettings, ReferenceSettings, ReadSettings)
 CORRECTING = (CorrectSettings, ReadSettings)
-_MAPS = {"thickness": "Tb.Th (mm)", "separation": "Tb.Sp (mm)", "bv_tv": "BV/TV", "anisotropy": "Anisotropy"}
+_MAPS = {
+    "thickness": Legend("Tb.Th (mm)"),
+    "separation": Legend("Tb.Sp (mm)"),
+    "bv_tv": Legend("BV/TV"),
+    "anisotropy": Legend(_("Anisotropy")),
+}
 _TRABECULAR, _CORTEX = "Trabecular compartment", "Cortex"
+# The share of a new region that may lie where no bone was looked for.
 _MOST_BEYOND = 0.02
 # A result's bone remembers how it was measured: in this attribute, and in a reference of this name to the region.
 _MEASURED = "BoneRisk.Measured"
@@ -77,8 +85,8 @@ class TrabecularSegmentLogic(AnalysisLogic):
         where = _regionOptions(scan, region, segment, withCortex=False)
         output = yield from job.run("trabecular", "measure", scan.path, *where, settings=[settings, reading])
         nodes = yield from _addCompartments(scan, output, region)
-        maps = yield from _addMaps(scan, output)
-        source = bone.GetNodeReference(bone.GetReferenceImageGeometryReferenceRole())
+        maps = yield from scan.addMaps(output.folder, _MAPS)
+        source = sourceVolumeOf(bone)
         return self.result(
             job, output, "segment", bone, tableNode, volumeNode=source, segmentationNode=bone, maps=maps, nodes=nodes
         )
@@ -102,10 +110,8 @@ class TrabecularSegmentLogic(AnalysisLogic):
     ) -> Steps[Result]:
         """Judge each method on a clinical scan against its micro-CT. The transform moves the micro-CT onto the scan."""
         settings, ofReference, reading = records(keywords, *COMPARING)
-        scan, truth = (
-            ScanFile(job, volumeNode, reading.spacing),
-            ScanFile(job, reference, ofReference.reference_spacing),
-        )
+        scan = ScanFile(job, volumeNode, reading.spacing)
+        truth = ScanFile(job, reference, ofReference.reference_spacing)
         arguments = [scan.path, truth.path, *_regionOptions(scan, region, segment)]
         output = yield from job.run("trabecular", "compare", *arguments, settings=[settings, ofReference, reading])
         motion = scan.toWorld @ read_transform(output.folder / "transform.tfm") @ np.linalg.inv(truth.toWorld)
@@ -113,7 +119,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
         dice = {row["method"]: row.get("dice") or 0 for row in output.rows if row["method"] != "reference"}
         best, nodes = max(dice, key=dice.__getitem__), {}
         for name in (*dice, "reference", "region"):
-            nodes[name] = scan.addSegmentation(output.folder / f"{name}.seg.nrrd", name)
+            nodes[name] = yield from scan.addSegmentation(output.folder / f"{name}.seg.nrrd", name)
             nodes[name].SetDisplayVisibility(name in (best, "reference"))
         for name in dice:
             _remember(nodes[name], output.folder / f"{name}.seg.nrrd", nodes["region"], reading)
@@ -169,6 +175,10 @@ class TrabecularSegmentLogic(AnalysisLogic):
         transform = addTransform(motion, truth.named("to simulated"))
         return self.result(job, output, "simulation", reference, volumeNode=scan, transformNode=transform)
 
+    def addExample(self, folder: Path) -> dict[str, Any]:
+        cube = addVolume(loadImage(folder / "cube.nrrd"), "Synthetic cube")
+        return {"volumeNode": cube, "reference": cube, "region": None, "cohort": folder / "cohort.csv"}
+
     def _segment(
         self,
         job: Job,
@@ -186,14 +196,11 @@ class TrabecularSegmentLogic(AnalysisLogic):
         nodes = yield from _addCompartments(scan, output, region)
         if isNode(region):
             nodes["region"] = _addCopyOfRegion(scan, (yield from aside(loadImage, Path(where[1]))))
-        bone = scan.addSegmentation((yield from aside(loadSegmentation, output.folder / "bone.seg.nrrd")), "bone")
+        bone = yield from scan.addSegmentation(output.folder / "bone.seg.nrrd", "bone")
         _remember(bone, output.folder / "bone.seg.nrrd", nodes.get("compartments") or nodes.get("region"), settings[-1])
-        maps, title = (yield from _addMaps(scan, output)), str(output.rows[0]["method"])
+        maps = yield from scan.addMaps(output.folder, _MAPS)
+        title = str(output.rows[0]["method"])
         return self.result(job, output, title, volumeNode, tableNode, segmentationNode=bone, maps=maps, nodes=nodes)
-
-    def addExample(self, folder: Path) -> dict[str, Any]:
-        cube = addVolume(loadImage(folder / "cube.nrrd"), "Synthetic cube")
-        return {"volumeNode": cube, "reference": cube, "region": None, "cohort": folder / "cohort.csv"}
 
 
 def _regionOptions(
@@ -221,17 +228,18 @@ def _regionAgain(bone: Node, grid: Image, region: Node | str | None, segment: st
     own = bone.GetNodeReference(_MEASURED)
     if not region or region == "auto":
         if not own:
-            raise InputError(f"The region that {bone.GetName()} was measured in is gone. Choose a region.")
+            raise refusal(bone, _("The region that {name} was measured in is gone. Choose a region."))
         return own
     if own and region != own:
         searched = maskOf(own, grid, _TRABECULAR if _TRABECULAR in segmentNames(own).values() else None)
         wanted = maskOf(region, grid, segment) if isNode(region) else np.ones(grid.shape, bool)
         # A region that was drawn on the scan's grid differs a little along its faces on a resampled one.
         if np.count_nonzero(wanted & ~searched) > _MOST_BEYOND * np.count_nonzero(wanted):
-            raise InputError(
-                f"{bone.GetName()} was segmented in a smaller or another region. "
+            message = _(
+                "{name} was segmented in a smaller or another region. "
                 "Leave the region automatic, or measure the scan in this one."
             )
+            raise refusal(bone, message)
     return region
 
 
@@ -239,7 +247,7 @@ def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) 
     path = output.folder / "compartments.seg.nrrd"
     if isNode(region) or not path.exists():
         return {}
-    node = scan.addSegmentation((yield from aside(loadSegmentation, path)), "compartments")
+    node = yield from scan.addSegmentation(path, "compartments")
     node.GetDisplayNode().SetVisibility2DFill(False)
     return {"compartments": node}
 
@@ -247,15 +255,7 @@ def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) 
 def _addCopyOfRegion(scan: ScanFile, mask: Image) -> Node:
     """The region as it was measured, since the user may move the box or edit the segment for the next run."""
     mask = mask.with_voxels((mask.voxels == 1).view(np.uint8))
-    content = Segmentation(scan.placed(mask.crop(bounding_box(mask.voxels))), (Segment(1, "Region", (0.2, 0.6, 1)),))
+    content = Segmentation(scan.placed(mask), (Segment(1, "Region", (0.2, 0.6, 1)),))
     node = addSegmentation(content, scan.named("region"))
     node.SetDisplayVisibility(False)
     return node
-
-
-def _addMaps(scan: ScanFile, output: Output) -> Steps[dict[str, Node]]:
-    maps = {}
-    for name, legend in _MAPS.items():
-        if (path := output.folder / f"{name}.nrrd").exists():
-            maps[name] = scan.addMap((yield from aside(loadImage, path)), name, legend)
-    return maps

@@ -2,23 +2,25 @@
 
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from bonerisk.io.settings import ReadSettings
 from bonerisk.settings import describe
 from bonerisk.trabecular.clinical.settings import Protocol
 from bonerisk.trabecular.settings import TrabecularSettings
-from BoneRiskLib.form import Task
 from BoneRiskLib.logic import Result
 from BoneRiskLib.segments import gridOf, showIn3D
+from BoneRiskLib.tasks import Task, cohortTask
 from BoneRiskLib.trabecular.logic import COMPARING, CORRECTING, MEASURING, TrabecularSegmentLogic
-from BoneRiskLib.widget import AnalysisWidget, cohortTask
+from BoneRiskLib.widget import AnalysisWidget
 
 # Slicer makes a surface on its main thread, so a larger one is left to the Show 3D button of Segment Editor.
 _MOST_VOXELS_IN_3D = 256**3
 _MAIN = ("method", "threshold", "density_threshold")
 _REGION = ("region", "segment", "wholeBox")
-_NEEDS_VOLUME = {"volumeNode": "Load a volume, or press Load example."}
-_NEEDS_REFERENCE = {"reference": "Choose the micro-CT."}
-_NEEDS_CORRECTION = {"correction": "Choose a correction file. Comparing a cohort with micro-CT makes one."}
+_NEEDS_VOLUME = {"volumeNode": _("Load a volume, or press Load example.")}
+_NEEDS_REFERENCE = {"reference": _("Choose the micro-CT.")}
+_NEEDS_CORRECTION = {"correction": _("Choose a correction file. Comparing a cohort with micro-CT makes one.")}
 _NOT_COMPARED = ("dice_with", "maps", "window", "sensitivity")
 _FOR_SEGMENTS = ("thickness", "maps", "window", "seed", "spacing")
 # The methods that use a setting, by its name or its first word.
@@ -41,27 +43,29 @@ class TrabecularSegmentWidget(AnalysisWidget):
     segmentsOf = (("segment", "region"), ("boneSegment", "segmentationNode"))
     tasks = (
         Task(
-            title="Measure a scan",
+            title=_("Measure a scan"),
             method="measure",
             inputs=["volumeNode", *_REGION],
             required=_NEEDS_VOLUME,
             records=MEASURING,
             main=_MAIN,
             appends=True,
+            editsInto="segmentationNode",
         ),
         Task(
-            title="Measure an edited segment",
+            title=_("Measure an edited segment"),
             method="measureSegment",
             inputs=["segmentationNode", "boneSegment", *_REGION],
-            required={"segmentationNode": "Measure a scan first, or load a segmentation of bone."},
+            required={"segmentationNode": _("Measure a scan first, or load a segmentation of bone.")},
             records=MEASURING,
             hidden=[
                 s.name for s in (*describe(TrabecularSettings), *describe(ReadSettings)) if s.name not in _FOR_SEGMENTS
             ],
             appends="measure",
+            editsInto="segmentationNode",
         ),
         Task(
-            title="Measure with a correction",
+            title=_("Measure with a correction"),
             method="correct",
             inputs=["volumeNode", *_REGION, "correction"],
             required=_NEEDS_VOLUME | _NEEDS_CORRECTION,
@@ -70,7 +74,7 @@ class TrabecularSegmentWidget(AnalysisWidget):
             appends=True,
         ),
         Task(
-            title="Compare with micro-CT",
+            title=_("Compare with micro-CT"),
             method="compare",
             inputs=["volumeNode", "reference", *_REGION],
             required=_NEEDS_VOLUME | _NEEDS_REFERENCE,
@@ -79,7 +83,7 @@ class TrabecularSegmentWidget(AnalysisWidget):
             hidden=_NOT_COMPARED,
         ),
         Task(
-            title="Simulate a clinical scan",
+            title=_("Simulate a clinical scan"),
             method="simulate",
             inputs=["reference"],
             required=_NEEDS_REFERENCE,
@@ -87,9 +91,9 @@ class TrabecularSegmentWidget(AnalysisWidget):
             main=["blur_fwhm", "voxel_size", "slice_thickness", "noise"],
             hidden=["segment", "unit"],
         ),
-        cohortTask("Measure a cohort", "measureCohort", inputs=["wholeBox"], records=MEASURING, main=_MAIN),
+        cohortTask(_("Measure a cohort"), "measureCohort", inputs=["wholeBox"], records=MEASURING, main=_MAIN),
         cohortTask(
-            "Measure a cohort with a correction",
+            _("Measure a cohort with a correction"),
             "correctCohort",
             inputs=["wholeBox", "correction"],
             required=_NEEDS_CORRECTION,
@@ -97,7 +101,7 @@ class TrabecularSegmentWidget(AnalysisWidget):
             main=["method"],
         ),
         cohortTask(
-            "Compare a cohort with micro-CT",
+            _("Compare a cohort with micro-CT"),
             "compareCohort",
             inputs=["wholeBox"],
             records=COMPARING,
@@ -121,8 +125,9 @@ class TrabecularSegmentWidget(AnalysisWidget):
         return keywords | {"region": "all"} if keywords.pop("wholeBox", False) else keywords
 
     def inOwnWords(self, message: str) -> str:
-        message = message.replace("bonerisk trabecular compare --cohort pairs.csv", "“Compare with micro-CT”, with")
-        return super().inOwnWords(message.replace("--region all", "“Whole box”"))
+        comparing = _("“Compare with micro-CT”, with")
+        message = message.replace("bonerisk trabecular compare --cohort pairs.csv", comparing)
+        return super().inOwnWords(message.replace("--region all", "--wholeBox"))
 
     def showResult(self, result: Result) -> None:
         super().showResult(result)

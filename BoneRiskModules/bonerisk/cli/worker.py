@@ -2,17 +2,19 @@
 
 Each line of standard input is a request: `arguments` for the command line, and an `events` file. That file gets
 a line of JSON for each report of progress, then one with the `results` or the `error`. A request to
-`prepare` an analysis only imports it.
+`rehearse` an analysis gets no answer, and is given up once the file that it names as `while` is gone.
 """
 
 import json
 import multiprocessing
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,7 +22,8 @@ from typing import Any, TextIO
 import psutil
 
 from bonerisk import cli
-from bonerisk.errors import BoneRiskError, reason
+from bonerisk.errors import BoneRiskError, Cancelled, reason
+from bonerisk.io import write_image
 from bonerisk.io.records import plain
 from bonerisk.study.run import Results
 from bonerisk.study.workers import become_worker
@@ -34,13 +37,30 @@ def serve(parent: int) -> None:
     _bypass_launcher()
     for line in sys.stdin:
         request = json.loads(line)
-        if "prepare" in request:
-            # A failure is reported by the command that needs the module.
+        if "rehearse" in request:
+            # A failure is reported by the command that meets it too.
             with suppress(Exception):
-                import_module(f"bonerisk.{request['prepare']}.commands")
+                _rehearse(request["rehearse"], Path(request["while"]))
             continue
         with Path(request["events"]).open("a", encoding="ascii", buffering=1) as events:
             _send(events, _answer(request["arguments"], events))
+
+
+@cache
+def _rehearse(analysis: str, leisure: Path) -> None:
+    """Measure the `small_scan` of an analysis's demo, if it has one, so that all is imported and compiled."""
+
+    def progress(_fraction: float, _message: str) -> None:
+        if not leisure.exists():
+            raise Cancelled
+
+    progress(0, "")
+    import_module(f"bonerisk.{analysis}.commands")
+    progress(0, "")
+    if small_scan := getattr(import_module(f"bonerisk.{analysis}.demo"), "small_scan", None):
+        with tempfile.TemporaryDirectory(dir=leisure.parent) as folder:
+            write_image(path := Path(folder, "scan.nrrd"), small_scan())
+            cli.run([analysis, "measure", str(path), f"--out={Path(folder, 'out')}"], progress)
 
 
 def _answer(arguments: Sequence[str], events: TextIO) -> dict[str, Any]:
