@@ -12,7 +12,7 @@ from bonerisk.io import read_image, read_table, write_image
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular import TrabecularSettings, synthetic
 from bonerisk.trabecular.structure.euler import euler_number
-from bonerisk.trabecular.structure.skeleton import skeletonize
+from bonerisk.trabecular.structure.skeleton import Skeleton
 from bonerisk.trabecular.structure.surface import surface_area
 from plain import trabecular as plain
 
@@ -73,7 +73,7 @@ def _whole_command(side, scratch, with_peers):
 
     peers = {}
     if with_peers:
-        phases = (bone, ~bone, ~skeletonize(bone).mask)
+        phases = (bone, ~bone, ~Skeleton(bone, STEP).curves)
         peers["porespy's three maps alone"] = lambda: [porespy.filters.local_thickness(phase) for phase in phases]
     yield Benchmark(
         "trabecular measure",
@@ -104,7 +104,7 @@ def _topology_and_surface(side):
     for title, ours, theirs, check in (
         (
             "Skeleton",
-            lambda: skeletonize(bone).mask,
+            lambda: Skeleton(bone, STEP).curves,
             lambda: morphology.skeletonize(bone),
             similar_length,
         ),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bonerisk.compiled import kernel
+from bonerisk.imaging.grey import over_slabs
 
 
 class Components:
@@ -12,26 +13,54 @@ class Components:
     """
 
     def __init__(self, mask: np.ndarray, phase: bool = True, *, corners: bool) -> None:
-        self._shape = mask.shape
-        self._first, self._runs = _find_runs(_rows(mask), phase)
-        self._pieces = _join_runs(self._first, self._runs, mask.shape[1], int(corners))
-        self.sizes = np.bincount(self._pieces, self._runs[:, 1] - self._runs[:, 0])
+        # Runs are flat places in a box with an empty voxel before each row, and an empty row after each plane.
+        self._shape, self._row = mask.shape, mask.shape[2] + 1
+        self._plane = (mask.shape[1] + 1) * self._row
+
+        def find_edges(slab: slice) -> np.ndarray:
+            flat = _framed(mask[slab] == phase)
+            return np.flatnonzero(flat[1:] != flat[:-1]) + (slab.start * self._plane + 1)
+
+        self._edges = np.concatenate(over_slabs(find_edges, mask))
+        starts, stops = self._edges[::2], self._edges[1::2]
+        shifts = np.array([self._row, self._plane, self._plane - self._row, self._plane + self._row])
+        self._pieces = np.arange(len(starts))
+        _join_runs(self._edges, shifts if corners else shifts[:2], int(corners), self._pieces)
+        self.sizes = np.bincount(self._pieces, stops - starts)
 
     def touching(self, marks: np.ndarray) -> np.ndarray:
         """The pieces that hold a marked voxel."""
-        return self._holding(_marked_runs(self._first, self._runs, _rows(marks)))
+
+        def marked_runs(slab: slice) -> np.ndarray:
+            return np.logical_or.reduceat(_framed(marks[slab]), self._runs_in(slab)[1])[::2]
+
+        return self._holding(np.concatenate(over_slabs(marked_runs, marks)))
 
     def on_faces(self) -> np.ndarray:
         """The pieces that reach a face of the box."""
-        outer_rows = np.ones(self._shape[:2], bool)
-        outer_rows[1:-1, 1:-1] = False
-        in_outer_row = np.repeat(outer_rows.ravel(), np.diff(self._first))
-        return self._holding(in_outer_row | (self._runs[:, 0] == 0) | (self._runs[:, 1] == self._shape[2]))
+        outer_rows = np.ones((self._shape[0], self._shape[1] + 1), bool)
+        outer_rows[1:-1, 1:-2] = False
+        rows, first = np.divmod(self._edges[::2], self._row)
+        return self._holding(outer_rows.ravel()[rows] | (first == 1) | (self._edges[1::2] % self._row == 0))
 
     def mask(self, chosen: np.ndarray) -> np.ndarray:
-        mask = np.zeros(self._shape, bool)
-        _draw_runs(self._first, self._runs, chosen[self._pieces], _rows(mask))
+        """The voxels of a choice of pieces."""
+        mask = np.empty(self._shape, bool)
+
+        def draw(slab: slice) -> None:
+            runs, edges = self._runs_in(slab)
+            drawn = np.zeros(len(edges) + 1, bool)
+            drawn[1::2] = chosen[self._pieces[runs]]
+            flat = drawn.repeat(np.diff(edges, prepend=0, append=(slab.stop - slab.start) * self._plane))
+            mask[slab] = flat.reshape(-1, self._shape[1] + 1, self._row)[:, :-1, 1:]
+
+        over_slabs(draw, mask)
         return mask
+
+    def _runs_in(self, slab: slice) -> tuple[slice, np.ndarray]:
+        """Which runs lie in some planes, and where each starts and stops within those."""
+        first, last = np.searchsorted(self._edges, [slab.start * self._plane, slab.stop * self._plane])
+        return slice(first // 2, last // 2), self._edges[first:last] - slab.start * self._plane
 
     def _holding(self, runs: np.ndarray) -> np.ndarray:
         chosen = np.zeros(len(self.sizes), bool)
@@ -60,80 +89,35 @@ def grow(seeds: np.ndarray, through: np.ndarray, *, corners: bool = False) -> np
     return pieces.mask(pieces.touching(seeds))
 
 
-def _rows(mask: np.ndarray) -> np.ndarray:
-    return np.require(mask, bool, ["C", "W"]).reshape(-1, mask.shape[2])
+def _framed(mask: np.ndarray) -> np.ndarray:
+    framed = np.zeros(np.add(mask.shape, (0, 1, 1)), bool)
+    framed[:, :-1, 1:] = mask
+    return framed.ravel()
 
 
 @kernel
-def _find_runs(rows: np.ndarray, phase: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The index of each row's first run, and each run's start and stop."""
-    first = np.zeros(len(rows) + 1, np.int64)
-    for i in range(len(rows)):
-        row = rows[i]
-        edges = np.int64(row[0] == phase) + np.int64(row[-1] == phase)
-        for x in range(len(row) - 1):
-            edges += row[x] != row[x + 1]
-        first[i + 1] = first[i] + edges // 2
-    ends = np.empty(2 * first[-1] + 1, np.int32)
-    count = np.uint64(0)
-    for i in range(len(rows)):
-        inside = False
-        for x in range(rows.shape[1] if first[i + 1] > first[i] else 0):
-            ends[count] = x
-            count += np.uint64(inside != (rows[i, x] == phase))
-            inside = rows[i, x] == phase
-        ends[count] = rows.shape[1]
-        count += np.uint64(inside)
-    return first, ends[:-1].reshape(-1, 2)
+def _join_runs(edges: np.ndarray, shifts: np.ndarray, reach: int, parents: np.ndarray) -> None:
+    """Turn `parents` from each run's own number into its piece's. Runs join if a shift brings them within reach.
 
-
-@kernel
-def _join_runs(first: np.ndarray, runs: np.ndarray, height: int, reach: int) -> np.ndarray:
-    """Number the runs by piece, with a union-find in which a parent always comes before its child."""
-    parents = np.arange(len(runs))
-    for row in range(len(first) - 1):
-        for dz, dy in ((0, -1), (-1, 0), (-1, -1), (-1, 1)):
-            other = row + dz * height + dy
-            if other < 0 or not 0 <= row % height + dy < height or (dz and dy and not reach):
-                continue
-            a, b = first[row], first[other]
-            while a < first[row + 1] and b < first[other + 1]:
-                if runs[a, 0] < runs[b, 1] + reach and runs[b, 0] < runs[a, 1] + reach:
-                    root_a, root_b = _root(parents, a), _root(parents, b)
-                    parents[max(root_a, root_b)] = min(root_a, root_b)
-                if runs[a, 1] < runs[b, 1]:
-                    a += 1
-                else:
-                    b += 1
+    This is a union-find in which a parent always comes before its child.
+    """
+    for shift in shifts:
+        a = b = 0
+        while a < len(parents) and b < len(parents):
+            start, stop = edges[2 * a] + shift, edges[2 * a + 1] + shift
+            if start < edges[2 * b + 1] + reach and edges[2 * b] < stop + reach:
+                # Climb from the later of the two, and hang each run met below the earlier (Rem's algorithm).
+                late, early = b, a
+                while parents[late] != parents[early]:
+                    if parents[late] < parents[early]:
+                        late, early = early, late
+                    parents[late], late = parents[early], parents[late]
+            if stop < edges[2 * b + 1]:
+                a += 1
+            else:
+                b += 1
     count = 0
-    for run in range(len(runs)):
+    for run in range(len(parents)):
         is_root = parents[run] == run
         parents[run] = count if is_root else parents[parents[run]]
         count += is_root
-    return parents
-
-
-@kernel
-def _root(parents: np.ndarray, run: int) -> int:
-    while parents[run] != run:
-        parents[run] = parents[parents[run]]
-        run = parents[run]
-    return run
-
-
-@kernel
-def _marked_runs(first: np.ndarray, runs: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    marked = np.zeros(len(runs), np.bool_)
-    for row in range(len(marks)):
-        for run in range(first[row], first[row + 1]):
-            for x in range(runs[run, 0], runs[run, 1]):
-                marked[run] |= marks[row, x]
-    return marked
-
-
-@kernel
-def _draw_runs(first: np.ndarray, runs: np.ndarray, chosen: np.ndarray, rows: np.ndarray) -> None:
-    for row in range(len(rows)):
-        for run in range(first[row], first[row + 1]):
-            if chosen[run]:
-                rows[row, runs[run, 0] : runs[run, 1]] = True

@@ -16,15 +16,26 @@ _FAR_STEPS = 2**15
 class Distances:
     """From each voxel of the region where `mask` equals `phase` to the nearest voxel where that is not so.
 
-    Without `walls`, the phase is taken to go on beyond the region and the image.
+    Without `walls`, the phase is taken to go on beyond the region and the image. A distance past `farthest` of the
+    finest voxel sides is only known to be past it, which saves time.
     """
 
     def __init__(
-        self, mask: np.ndarray, phase: bool, region: np.ndarray | None, step: np.ndarray, walls: bool = True
+        self,
+        mask: np.ndarray,
+        phase: bool,
+        region: np.ndarray | None,
+        step: np.ndarray,
+        walls: bool = True,
+        farthest: float = np.inf,
     ) -> None:
         self.weights = 2 * np.round(UNIT / 2 * (step / step.min()) ** 2).astype(np.int64)
         self.columns = _along_z(mask, phase, region, walls)
         self._region, self._walls = region, walls
+        self._far = int(min(UNIT * (farthest + 1) ** 2, _FAR))
+        # The squares of the columns' values. Those past the table's end are far.
+        codes = np.arange(2 * int(np.sqrt(self._far / self.weights[0])) + 4)
+        self._squared = np.minimum((codes >> 1) ** 2 * self.weights[0] + (codes & 1), self._far).astype(np.int32)
 
     def plane(self, z: int) -> np.ndarray:
         """The squared distances in plane `z`, with a frame of zeros. Planes beyond the image are all zeros."""
@@ -39,9 +50,15 @@ class Distances:
 
     def _squares(self, z: int) -> np.ndarray:
         depth, height, width = self.columns.shape
-        squares = np.zeros((height + 2, width + 2), np.int32)
-        if 0 <= z < depth:
-            _in_plane(self.columns[z], self.weights, self._walls, squares)
+        if not 0 <= z < depth:
+            return np.zeros((height + 2, width + 2), np.int32)
+        squares = np.full((height + 2, width + 2), 0 if self._walls else self._far, np.int32)
+        squares[1:-1, 1:-1] = self._squared.take(self.columns[z], mode="clip")
+        for weight in self.weights[:0:-1]:
+            turned = squares.T.copy()
+            squares = turned.copy()
+            _across_rows(turned, weight, squares)
+        squares[0] = squares[-1] = squares[:, 0] = squares[:, -1] = 0
         return squares
 
 
@@ -66,51 +83,22 @@ def _along_z(mask: np.ndarray, phase: bool, region: np.ndarray | None, walls: bo
 
 
 @kernel
-def _in_plane(columns: np.ndarray, weights: np.ndarray, walls: bool, squares: np.ndarray) -> None:
-    height, width = columns.shape
-    longest = max(height, width) + 2
-    sites, starts = np.empty(longest, np.int64), np.empty(longest + 1, np.int64)
-    line, nearest = np.empty(longest, np.int64), np.empty(longest, np.int32)
-    beyond = 0 if walls else _FAR
-    for x in range(width):
-        line[0] = line[height + 1] = beyond
-        for y in range(height):
-            steps = np.int64(columns[y, x])
-            line[y + 1] = min((steps >> 1) ** 2 * weights[0] + (steps & 1), _FAR)
-        _envelope(line, height + 2, weights[1], sites, starts, nearest)
-        for y in range(1, height + 1):
-            squares[y, x + 1] = nearest[y]
-    for y in range(1, height + 1):
-        line[0] = line[width + 1] = beyond
-        for x in range(1, width + 1):
-            line[x] = squares[y, x]
-        _envelope(line, width + 2, weights[2], sites, starts, nearest)
-        for x in range(1, width + 1):
-            squares[y, x] = nearest[x]
+def _across_rows(squares: np.ndarray, weight: int, nearest: np.ndarray) -> None:
+    """Lower `nearest[y]`, a copy of `squares[y]`, to the least `squares[y + d] + weight d²`.
 
-
-@kernel
-def _envelope(
-    line: np.ndarray, length: int, weight: int, sites: np.ndarray, starts: np.ndarray, nearest: np.ndarray
-) -> None:
-    """`nearest[i]` = the least `line[j] + weight (i - j)²`, in linear time (Meijster et al. 2000)."""
-    top = -1
-    for site in range(length):
-        if line[site] < 2 and 0 < site < length - 1 and line[site - 1] < 2 and line[site + 1] < 2:
-            continue  # Buried among obstacles.
-        lifted = line[site] + weight * site * site
-        start = 0
-        while top >= 0:
-            last = sites[top]
-            rise, run = lifted - line[last] - weight * last * last, 2 * weight * (site - last)
-            if rise > run * starts[top]:
-                start = int(rise / run) + 1
-                break
-            top -= 1
-        if start < length:
-            top += 1
-            sites[top], starts[top] = site, start
-    for i in range(length - 1, -1, -1):
-        while starts[top] > i:
-            top -= 1
-        nearest[i] = min(line[i], line[sites[top]] + weight * (i - sites[top]) ** 2)
+    It tries each d until none can help. That is more steps than a lower envelope of parabolas takes, but they run
+    on whole rows at once, which is several times faster up to distances of some hundred voxels.
+    """
+    last = len(squares) - 1
+    for y in range(len(squares)):
+        row, worst, d = nearest[y], np.int32(_FAR), 1
+        while d <= last and weight * (d + 1) * (d + 1) < _FAR and weight * d * d < worst:
+            near_cost, far_cost = np.int32(weight * d * d), np.int32(weight * (d + 1) * (d + 1))
+            above, below = squares[y - d if y > d else 0], squares[y + d if y + d < last else last]
+            over, under = squares[y - d - 1 if y > d else 0], squares[y + d + 1 if y + d < last else last]
+            worst = np.int32(0)
+            for x in range(len(row)):
+                near, far = min(above[x], below[x]) + near_cost, min(over[x], under[x]) + far_cost
+                row[x] = least = min(row[x], min(np.int32(near), np.int32(far)))
+                worst = max(worst, least)
+            d += 2

@@ -17,6 +17,21 @@ def lattice(size: int, period: int, first: int, width: int) -> np.ndarray:
     return z & y | z & x | y & x
 
 
+def broken_lattice(cells: int, seed: int = 0) -> np.ndarray:
+    """Rough round rods, 7 voxels thick and 48 apart, with `cells`³ junctions.
+
+    The rods along x are broken halfway between junctions, in every second layer. Each break leaves two free ends.
+    """
+    period, radius, gap, roughness = 48, 3.5, 4, 0.6
+    size = cells * period
+    z, y, x = (index % period - period / 2 for index in np.ogrid[:size, :size, :size])
+    layer, _, column = np.ogrid[:size, :size, :size]
+    is_halfway = (abs(x) > (period - gap) / 2) & (abs(column - size / 2) < (size - period) / 2)
+    is_broken = is_halfway & (layer // period % 2 == 0)
+    to_axis = np.minimum(np.minimum(np.hypot(y, x), np.hypot(z, x)), np.hypot(z, y))
+    return (to_axis < radius + roughness * random_field([size] * 3, 1.6, seed).clip(-2, 2)) & ~is_broken
+
+
 def plate(size: int, thickness: float, normal: ArrayLike, shift: ArrayLike = 0, step: ArrayLike = 1) -> np.ndarray:
     """A plate near the middle of a cube `size` wide, sampled every `step` along (z, y, x)."""
     return abs(_places(size, shift, step) @ _unit(normal)) < thickness / 2

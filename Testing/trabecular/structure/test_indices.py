@@ -3,7 +3,6 @@ import pytest
 
 from bonerisk.trabecular import TrabecularSettings, morphometry, synthetic
 from bonerisk.trabecular.structure.fabric import Intercepts
-from bonerisk.trabecular.structure.indices import count
 from bonerisk.trabecular.structure.surface import surface_area
 from plain import trabecular as plain
 
@@ -20,6 +19,16 @@ def test_lattice():
     known = {"bv_tv": 0.15625, "conn_d_per_mm3": 55 / 216, "tb_nd_per_mm3": 27 / 216, "tb_tm_per_mm3": 0, "da": 1}
     assert {name: indices[name] for name in known} == pytest.approx(known)
     assert indices["tb_n_per_mm"] == 1 / indices["tb_sc_mm"]
+
+
+def test_the_spacing_of_a_lattice_is_nearly_the_diagonal_between_its_rods():
+    assert morphometry(LATTICE, CUBIC).indices["tb_sc_mm"] == pytest.approx(20 * 2**0.5, rel=0.04)
+
+
+@pytest.mark.parametrize("normal", [(1, 0, 0), (0, 0, 1), (1, 2, 3)])
+def test_the_spacing_of_unconnected_plates_is_their_period(normal):
+    depth = np.tensordot(normal / np.linalg.norm(normal), np.indices((100, 50, 50)), 1)
+    assert morphometry(depth % 14 < 4, CUBIC).indices["tb_sc_mm"] == pytest.approx(14, rel=0.03)
 
 
 def test_lattice_in_bonejs_convention():
@@ -74,7 +83,7 @@ def test_a_box_shaped_region_equals_a_crop():
 def test_a_cylinder_and_the_rest_of_its_box_add_up_to_the_box():
     bone, cylinder = synthetic.trabeculae((100, 100, 100), 10), synthetic.rod(100, 76, (1, 0, 0))
     box, *parts = (morphometry(bone, CUBIC, region).indices for region in (None, cylinder, ~cylinder))
-    for name in ("bs_tv_per_mm", "conn_d_per_mm3", "tb_nd_per_mm3", "tb_tm_per_mm3"):
+    for name in ("bs_tv_per_mm", "conn_d_per_mm3", "tb_nd_per_mm3", "tb_tm_unpruned_per_mm3"):
         total = sum(part[name] * part["tv_mm3"] for part in parts)
         assert total == pytest.approx(box[name] * box["tv_mm3"], rel=0.1), name
 
@@ -89,11 +98,6 @@ def test_no_bone():
     indices = morphometry(np.zeros((10, 10, 10), bool), CUBIC).indices
     assert indices["bv_tv"] == indices["tb_nd_per_mm3"] == 0
     assert np.isnan([indices[name] for name in ("tb_th_mm", "tb_sp_mm", "conn_d_per_mm3", "bs_bv_per_mm", "da")]).all()
-
-
-def test_counts_pass_two_to_the_31st():
-    plane = np.ones((1500, 1500), bool)
-    assert count(np.broadcast_to(plane, (1000, 1500, 1500))) == 2_250_000_000
 
 
 @pytest.mark.parametrize("step", [(1, 1, 1), (2, 1, 1)])

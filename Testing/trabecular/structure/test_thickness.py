@@ -32,6 +32,15 @@ def test_distances_equal_scipys_with_walls_as_obstacles(seed, step):
     assert np.array_equal(squares & 1 == 0, np.isclose(to_wall, expected))
 
 
+@pytest.mark.parametrize("farthest", [3, np.inf])
+def test_distances_without_walls_are_exact_as_far_as_asked(farthest):
+    mask = np.random.default_rng(0).random((9, 40, 50)) < 0.9995
+    distances = Distances(mask, True, None, CUBIC, False, farthest)
+    squares = np.stack([distances.plane(z)[1:-1, 1:-1] for z in range(len(mask))])
+    expected = np.minimum(ndimage.distance_transform_edt(mask), farthest + 1)
+    assert np.allclose(np.sqrt((squares & -2) / UNIT), expected)
+
+
 @given(st.integers(0, 999), steps)
 def test_bonej_convention_equals_painting_every_sphere(seed, step):
     mask = blobs(seed, level=-0.5)
@@ -62,6 +71,13 @@ def test_plates_along_the_grid(width, bonej):
     plate[10 : 10 + width] = True
     assert local_thickness(plate, CUBIC).mean == pytest.approx(width, abs=0.01)
     assert local_thickness(plate, CUBIC, convention="bonej").mean == pytest.approx(bonej, abs=0.05)
+
+
+@pytest.mark.parametrize("width", [2, 3, 4, 5])
+def test_square_rods_along_the_grid(width):
+    rod = np.zeros((20, 12, 12), bool)
+    rod[:, 3 : 3 + width, 3 : 3 + width] = True
+    assert local_thickness(rod, CUBIC).mean == pytest.approx(width, abs=0.01)
 
 
 def test_ball_and_cylinder():

@@ -4,6 +4,7 @@ Intercepts are counted on every line of voxels in the 13 directions of the grid,
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from bonerisk.threads import in_slabs
 from bonerisk.trabecular.structure.spheres import DIRECTIONS
 
 _OFFSETS = np.concatenate([DIRECTIONS, 2 * DIRECTIONS])
+_FRAME = 2  # The longest offset.
+_PLANES_AT_ONCE = 16
 _OUTSIDE, _MARROW, _BONE = 0, 1, 3
 _BLOCKS_IN_WINDOW, _SMALLEST_BLOCK = 7, 5
 # Past this degree the ellipsoid is as good as open: the structure is parallel plates or rods.
@@ -37,16 +40,25 @@ class Intercepts:
         # For each block and offset, the pairs of voxels in the region and those that differ. Last, its voxels and bone.
         self._counts = np.zeros((*-(-np.array(bone.shape) // self._block), len(_OFFSETS) + 1, 2), np.float32)
 
-        def count(start: int, stop: int) -> None:
-            for first in range(start, stop, 8):
-                last = min(first + 8, stop)
-                cells = 2 * bone[first : last + 2].view(np.uint8) + 1
-                if region is not None:
-                    cells *= region[first : last + 2]
-                cells = np.pad(cells, [(0, last + 2 - first - len(cells)), (2, 2), (2, 2)], constant_values=_OUTSIDE)
-                _count_pairs(cells, self._block, self._counts[start // self._block[0]])
+        in_slabs(partial(self._count_layer, bone, region), len(bone), self._block[0])
 
-        in_slabs(count, len(bone), self._block[0])
+    def _count_layer(self, bone: np.ndarray, region: np.ndarray | None, start: int, stop: int) -> None:
+        """Fill in the counts of the blocks between two planes."""
+        layer, width = self._counts[start // self._block[0]], bone.shape[2]
+        for first in range(start, stop, _PLANES_AT_ONCE):
+            last = min(first + _PLANES_AT_ONCE, stop) + _FRAME
+            cells = 2 * bone[first:last].view(np.uint8) + 1
+            if region is not None:
+                cells *= region[first:last]
+            frame = [(0, last - first - len(cells)), (_FRAME, _FRAME), (_FRAME, _FRAME)]
+            cells = np.pad(cells, frame, constant_values=_OUTSIDE)
+            for k, (dz, dy, dx) in enumerate([*_OFFSETS, (0, 0, 0)]):
+                columns = np.zeros((2, len(layer), width), np.uint16)
+                # With no offset, a voxel is paired with itself, and "differs" if it is bone.
+                seen = np.uint8(_BONE if k < len(_OFFSETS) else _MARROW)
+                _count_pairs(cells, dz, dy, dx, seen, self._block[1], *columns)
+                sums = np.add.reduceat(columns, np.arange(0, width, self._block[2]), axis=2, dtype=np.uint32)
+                layer[:, :, k] += np.moveaxis(sums, 0, -1)
 
     def anisotropy(self) -> tuple[float, np.ndarray]:
         """The ellipsoid's longest over its shortest axis, and the longest's (z, y, x) direction. Either can be NaN."""
@@ -80,29 +92,17 @@ class Intercepts:
 
 
 @kernel
-def _count_pairs(cells: np.ndarray, block: np.ndarray, counts: np.ndarray) -> None:
-    """Add to one layer of blocks. The cells have a frame of two voxels, on every side but the first."""
-    depth, height, width = cells.shape[0] - 2, cells.shape[1] - 4, cells.shape[2] - 4
-    pairs, crossings = np.empty(width, np.uint16), np.empty(width, np.uint16)
-    for top in range(0, height, block[1]):
-        for k in range(len(_OFFSETS) + 1):
-            dz, dy, dx = (_OFFSETS[k, 0], _OFFSETS[k, 1], _OFFSETS[k, 2]) if k < len(_OFFSETS) else (0, 0, 0)
-            # With no offset, a voxel is paired with itself, and "differs" if it is bone.
-            seen = np.uint8(_BONE if k < len(_OFFSETS) else _MARROW)
-            pairs.fill(0)
-            crossings.fill(0)
-            for z in range(depth):
-                for y in range(top + 2, min(top + block[1], height) + 2):
-                    own, other = cells[z, y, 2:], cells[z + dz, y + dy, 2 + dx :]
-                    for x in range(width):
-                        pairs[x] += own[x] & other[x] & 1
-                        crossings[x] += np.uint8(own[x] ^ (other[x] & seen)) == _BONE ^ _MARROW
-            for column in range(counts.shape[1]):
-                paired = crossed = 0
-                for x in range(column * block[2], min((column + 1) * block[2], width)):
-                    paired, crossed = paired + pairs[x], crossed + crossings[x]
-                counts[top // block[1], column, k, 0] += paired
-                counts[top // block[1], column, k, 1] += crossed
+def _count_pairs(
+    cells: np.ndarray, dz: int, dy: int, dx: int, seen: int, rows: int, pairs: np.ndarray, crossings: np.ndarray
+) -> None:
+    """For each band of so many `rows` and each x: the pairs at one offset, and those whose `seen` bits differ."""
+    for z in range(len(cells) - _FRAME):
+        for y in range(_FRAME, cells.shape[1] - _FRAME):
+            band = (y - _FRAME) // rows
+            own, other = cells[z, y, _FRAME:], cells[z + dz, y + dy, _FRAME + dx :]
+            for x in range(pairs.shape[1]):
+                pairs[band, x] += own[x] & other[x] & 1
+                crossings[band, x] += np.uint8(own[x] ^ (other[x] & seen)) == _BONE ^ _MARROW
 
 
 def _degree(values: np.ndarray) -> np.ndarray:

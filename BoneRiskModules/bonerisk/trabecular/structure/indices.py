@@ -11,7 +11,7 @@ from bonerisk.progress import Progress, portion, silent
 from bonerisk.trabecular.settings import TrabecularSettings
 from bonerisk.trabecular.structure.euler import euler_contribution
 from bonerisk.trabecular.structure.fabric import Intercepts, WindowMaps
-from bonerisk.trabecular.structure.skeleton import skeletonize
+from bonerisk.trabecular.structure.skeleton import Skeleton
 from bonerisk.trabecular.structure.surface import surface_area
 from bonerisk.trabecular.structure.thickness import Calipers, Thickness
 
@@ -45,27 +45,27 @@ def morphometry(
     """Measure a boolean mask whose voxels are `step` mm along (z, y, x). Nothing outside the region counts."""
     settings, step = settings or TrabecularSettings(), np.asarray(step, float)
     box, bone, region = _cut_out(bone, region)
-    volume = (bone.size if region is None else count(region)) * step.prod()
-    bone_volume = count(bone) * step.prod()
+    volume = (bone.size if region is None else np.count_nonzero(region)) * step.prod()
+    bone_volume = np.count_nonzero(bone) * step.prod()
 
     progress(0, "Measuring connectivity")
     euler = euler_contribution(fill_cavities(keep_largest(bone), region), region)
     progress(0.03, "Measuring anisotropy")
-    intercepts = Intercepts(bone, region, step, settings.window)
-    (degree, direction), windows = intercepts.anisotropy(), intercepts.window_maps() if settings.maps else None
-    del intercepts
+    degree, direction, windows = _fabric(bone, region, step, settings)
     progress(0.06, "Measuring the surface")
     area = surface_area(bone, step, region)
-    # As if all trabeculae were rods.
-    rough_thickness = 4 * bone_volume / area / step.min() if area else 0
-    skeleton = skeletonize(bone, region, rough_thickness, _named(progress, 0.1, 0.25, "Thinning"))
 
-    # The midlines come first, as their map is not kept.
-    calipers, notes = Calipers(bone.shape, step, region, settings.thickness), list[str]()
-    spacing = _mean(calipers.thickness(skeleton.mask, False, _named(progress, 0.25, 0.6, "Tb.Sc")), "Tb.Sc", notes)
-    nodes, termini = skeleton.nodes, skeleton.termini
+    # The skeleton comes first, as none of its arrays is kept.
+    rod = 4 * bone_volume / area if area else 0  # The trabeculae's diameter, were they all round rods.
+    skeleton = Skeleton(bone, step, region, rod, _named(progress, 0.1, 0.35, "Thinning"))
+    # In nearly solid bone it is the pores that are rods, and set the scale.
+    nodes, termini = skeleton.nodes_and_termini(min(rod, 4 * (volume - bone_volume) / area) if area else 0)
+    (all_nodes, all_termini), middles = skeleton.nodes_and_termini(), skeleton.middles
     del skeleton
-    separation = calipers.thickness(bone, False, _named(progress, 0.6, 0.9, "Tb.Sp"))
+    calipers, notes = Calipers(bone.shape, step, region, settings.thickness), list[str]()
+    spacing = _mean(calipers.spacing(middles, _named(progress, 0.35, 0.55, "Tb.Sc")), "Tb.Sc", notes)
+    del middles
+    separation = calipers.thickness(bone, False, _named(progress, 0.55, 0.9, "Tb.Sp"))
     thickness = calipers.thickness(bone, True, _named(progress, 0.9, 1, "Tb.Th"))
     tb_th, tb_sp = _mean(thickness, "Tb.Th", notes), _mean(separation, "Tb.Sp", notes)
 
@@ -85,16 +85,13 @@ def morphometry(
         "tb_sp_sd_mm": np.nan if np.isnan(tb_sp) else separation.sd,
         "tb_th_plate_mm": 2 * bone_volume / area if area else np.nan,
         "tb_n_plate_per_mm": bone_volume / volume / tb_th,
+        "tb_nd_unpruned_per_mm3": all_nodes / volume,
+        "tb_tm_unpruned_per_mm3": all_termini / volume,
         "bv_mm3": bone_volume,
         "tv_mm3": volume,
     }
     indices = {name: float(value) for name, value in indices.items()}
     return Morphometry(indices, direction, tuple(notes), box, thickness.map, separation.map, windows)
-
-
-def count(mask: np.ndarray) -> int:
-    """The number of true voxels, as a Python integer, which cannot overflow."""
-    return sum(int(np.count_nonzero(plane)) for plane in mask)
 
 
 def _cut_out(bone: np.ndarray, region: np.ndarray | None) -> tuple[tuple[slice, ...], np.ndarray, np.ndarray | None]:
@@ -104,6 +101,13 @@ def _cut_out(bone: np.ndarray, region: np.ndarray | None) -> tuple[tuple[slice, 
     box = bounding_box(region)
     inside = region[box]
     return box, np.logical_and(bone[box], inside, order="C"), None if inside.all() else inside
+
+
+def _fabric(
+    bone: np.ndarray, region: np.ndarray | None, step: np.ndarray, settings: TrabecularSettings
+) -> tuple[float, np.ndarray, WindowMaps | None]:
+    intercepts = Intercepts(bone, region, step, settings.window)
+    return *intercepts.anisotropy(), intercepts.window_maps() if settings.maps else None
 
 
 def _named(progress: Progress, start: float, end: float, message: str) -> Progress:

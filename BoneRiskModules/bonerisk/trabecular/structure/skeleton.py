@@ -1,173 +1,138 @@
-"""The curve skeleton, by thinning that keeps the topology, and its nodes and termini."""
+"""The skeleton of the bone in a region, and the places where it branches and ends."""
 
-import itertools
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bonerisk.compiled import kernel
 from bonerisk.imaging.components import Components
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.structure.extension import extend
+from bonerisk.trabecular.structure.thinning import AROUND, BONE, remove_simple, thin
 
-_MARGINS = (8, 48)
-_AROUND = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
-_STEPS = abs(_AROUND).sum(axis=1)
-
-
-def _bits(chosen: np.ndarray) -> int:
-    """A neighbourhood is 27 bits, in the order of `_AROUND`."""
-    return int((2 ** np.arange(27))[chosen].sum())
-
-
-_NEIGHBOURS, _FACES, _FACES_AND_EDGES = _bits(_STEPS > 0), _bits(_STEPS == 1), _bits((_STEPS == 1) | (_STEPS == 2))
-_NOT_FIRST_X, _NOT_LAST_X = _bits(_AROUND[:, 2] > -1), _bits(_AROUND[:, 2] < 1)
-_NOT_FIRST_Y, _NOT_LAST_Y = _bits(_AROUND[:, 1] > -1), _bits(_AROUND[:, 1] < 1)
-# A voxel's bits while it is thinned. Each is queued once, when it first lies bare.
-_BONE, _QUEUED = 1, 2
+_NARROWEST_MARGIN, _WIDEST_MARGIN = 8, 48
+_NEIGHBOURS = AROUND[AROUND.any(axis=1)]
+_SELF_AND_FACES = AROUND[abs(AROUND).sum(axis=1) <= 1]
+# In thicknesses. A shorter branch is a bump of the surface or a corner of a plate, and a shorter free piece is a speck.
+_SHORTEST_BRANCH, _SHORTEST_FRAGMENT = 1.5, 1.0
+# Forks less than a thickness apart lie in one junction.
+_NODE_RADIUS = 0.5
+# Kinds of voxel by their number of neighbours, of which a fork has three or more.
+_POINT, _END, _FORK = 0, 1, 3
+_IN_NODE = 4
+_PLACES_AT_ONCE = 2**16
 
 
-@dataclass(frozen=True, eq=False)
 class Skeleton:
-    """The midlines in a region, with the number of places where they branch and where they end."""
+    """The bone in a region, thinned to curves. Voxels are `step` mm along (z, y, x).
 
-    mask: np.ndarray
-    nodes: int
-    termini: int
-
-
-def skeletonize(
-    bone: np.ndarray, region: np.ndarray | None = None, thickness: float = 0, progress: Progress = silent
-) -> Skeleton:
-    """The unpruned skeleton of the bone in a region.
-
-    Thinning draws an end back by about the bone's `thickness` in voxels, so cut ends are first carried on that far.
+    Thinning draws an end back by about the bone's `thickness` in mm, so cut ends are first carried on that far.
     """
-    margin = int(np.clip(thickness, *_MARGINS))
-    extended, inner = extend(bone, region, margin), (slice(margin, -margin),) * 3
-    cells = extended.view(np.uint8)
-    for axis in range(3):
-        np.moveaxis(cells, axis, 0)[[0, -1]] = 0
-    _thin(cells, progress)
-    mask = extended[inner].copy() if region is None else extended[inner] & region
 
-    places = np.unravel_index(np.flatnonzero(mask), mask.shape)
-    neighbours = np.zeros(len(places[0]), np.uint8)
-    flat = np.ravel_multi_index(places, cells.shape) + margin * sum(cells.strides)
-    for offset in _AROUND[_STEPS > 0] @ cells.strides:
-        neighbours += cells.ravel()[flat + offset]
-    forks = np.zeros(mask.shape, bool)
-    forks[places] = neighbours >= 3
-    ends = np.transpose(places)[neighbours == 1]
-    return Skeleton(mask, len(Components(forks, corners=True).sizes), _count_clear_of_walls(ends, mask.shape, region))
+    def __init__(
+        self,
+        bone: np.ndarray,
+        step: np.ndarray,
+        region: np.ndarray | None = None,
+        thickness: float = 0,
+        progress: Progress = silent,
+    ) -> None:
+        self._shape, self._step, self._region = bone.shape, step, region
+        self._margin = int(np.clip(thickness / step.min(), _NARROWEST_MARGIN, _WIDEST_MARGIN))
+        self._cells = extend(bone, region, self._margin).view(np.uint8)
+        for axis in range(3):
+            np.moveaxis(self._cells, axis, 0)[[0, -1]] = 0
+        thin(self._cells, step, progress)
 
+    @property
+    def curves(self) -> np.ndarray:
+        """The curves, unpruned, as a mask on the bone's grid."""
+        return self._within_region(self._cells & BONE)
 
-def _count_clear_of_walls(places: np.ndarray, shape: tuple[int, ...], region: np.ndarray | None) -> int:
-    places = places[((places > 0) & (places < np.subtract(shape, 1))).all(axis=1)]
-    if region is not None:
-        places = places[np.all([region[tuple((places + offset).T)] for offset in _AROUND[_STEPS == 1]], axis=0)]
-    return len(places)
+    @property
+    def middles(self) -> np.ndarray:
+        """The curves, and the middle surfaces of the plates from which they were thinned."""
+        return self._within_region(self._cells)
 
+    def nodes_and_termini(self, thickness: float = 0) -> tuple[int, int]:
+        """How often the curves branch in the region, and end clear of its walls.
 
-def _thin(cells: np.ndarray, progress: Progress) -> None:
-    """Peel simple points off each of the six sides in turn, until only the ends of curves are left to peel."""
-    flat, (plane, row, _) = cells.ravel(), cells.strides
-    total = left = int(np.count_nonzero(cells))
-    queue = np.empty(total, np.uint32 if flat.size < 2**32 else np.uint64)
-    length, before = _queue_border(flat, plane, row, queue), -1
-    while left != before:
-        before = left
-        for side in (-plane, plane, -row, row, -1, 1):
-            progress(1 - left / max(total, 1), "")
-            # Peeling shuffles the queue. The order changes no result, but memory order spares the cache.
-            queue[:length].sort()
-            peeled, length = _peel(flat, plane, row, side, queue, length)
-            left -= peeled
-    cells &= _BONE
+        A skeleton forks at every bump that the voxels can show. Given the trabeculae's `thickness` in mm, it is
+        read at their scale, and so alike on any grid: spurs are pruned, and close forks are one node.
+        """
+        curves, fragments = _Curves(self._cells & BONE, self._step), 0
+        if thickness:
+            curves.prune(self._clear_of_walls(curves.having(_END)), _SHORTEST_FRAGMENT / 2 * thickness)
+            specks = len(curves.having(_POINT))
+            curves.prune(
+                self._clear_of_walls(curves.having(_END)), (_SHORTEST_BRANCH - _SHORTEST_FRAGMENT / 2) * thickness
+            )
+            # A short free piece is no spur, though it too has now burnt down to a point.
+            fragments = len(curves.having(_POINT)) - specks
+        termini = len(self._clear_of_walls(curves.having(_END))) + 2 * fragments
+        nodes = curves.widen(self._inside(curves.having(_FORK)), _NODE_RADIUS * thickness)
+        return len(Components(nodes, corners=True).sizes), termini
 
+    def _within_region(self, cells: np.ndarray) -> np.ndarray:
+        inner = cells[(slice(self._margin, -self._margin),) * 3]
+        return inner > 0 if self._region is None else np.logical_and(inner, self._region, order="C")
 
-@kernel
-def _queue_border(cells: np.ndarray, plane: int, row: int, queue: np.ndarray) -> int:
-    length = 0
-    for i in range(plane, len(cells) - plane):
-        if cells[i] and not (
-            cells[i - 1] & cells[i + 1] & cells[i - row] & cells[i + row] & cells[i - plane] & cells[i + plane]
-        ):
-            cells[i] = _BONE | _QUEUED
-            queue[length] = i
-            length += 1
-    return length
+    def _inside(self, places: np.ndarray) -> np.ndarray:
+        return places[self._is_inside(places)]
 
+    def _clear_of_walls(self, places: np.ndarray) -> np.ndarray:
+        return places[self._is_inside(places + (_SELF_AND_FACES @ self._cells.strides)[:, None]).all(axis=0)]
 
-@kernel
-def _peel(cells: np.ndarray, plane: int, row: int, side: int, queue: np.ndarray, length: int) -> tuple[int, int]:
-    """Remove the simple points that are bare on one side. Returns their number and the queue's new length.
-
-    They go in eight classes by the parity of their coordinates, since no two of a class touch. In plain
-    order, a rod of even width would be eaten from its end. A voxel that this very pass leaves with one
-    neighbour still goes, for it is an accident of that order and would grow into a spur.
-    """
-    classes = np.empty(length, np.uint8)
-    kept = bare = 0
-    for position in range(length):
-        i = np.int64(queue[position])
-        if not cells[i]:
-            continue
-        queue[kept] = i
-        if not cells[i + side] and _is_removable(cells, i, plane, row, True):
-            queue[kept], queue[bare] = queue[bare], i
-            classes[bare] = (i // plane & 1) * 4 + (i % plane // row & 1) * 2 + (i % row & 1)
-            bare += 1
-        kept += 1
-    peeled = 0
-    for parity in range(8):
-        for position in range(bare):
-            i = np.int64(queue[position])
-            if classes[position] == parity and (parity == 0 or _is_removable(cells, i, plane, row, False)):
-                cells[i] = 0
-                peeled += 1
-                for neighbour in (i - plane, i - row, i - 1, i + 1, i + row, i + plane):
-                    if cells[neighbour] == _BONE:
-                        cells[neighbour] = _BONE | _QUEUED
-                        queue[kept] = neighbour
-                        kept += 1
-    return peeled, kept
+    def _is_inside(self, places: np.ndarray) -> np.ndarray:
+        voxels = np.stack(np.unravel_index(places.ravel(), self._cells.shape), axis=-1) - self._margin
+        inside = ((voxels >= 0) & (voxels < self._shape)).all(axis=1)
+        if self._region is not None:
+            inside[inside] = self._region[tuple(voxels[inside].T)]
+        return inside.reshape(places.shape)
 
 
-@kernel
-def _is_removable(cells: np.ndarray, i: int, plane: int, row: int, keep_ends: bool) -> bool:
-    """Whether a voxel is simple (Bertrand and Malandain 1994), and is no end of a curve if those are kept."""
-    bone = 0
-    for line in range(9):
-        start = np.uint64(i + (line // 3 - 1) * plane + (line % 3 - 1) * row - 1)
-        for x in range(3):
-            bone |= (cells[start + np.uint64(x)] & _BONE) << (3 * line + x)
-    bone &= _NEIGHBOURS
-    if not bone & (bone - 1):
-        return bone != 0 and not keep_ends
+class _Curves:
+    """Walks along curves that keep off the faces of their box. Places are flat indices, and lengths in mm."""
 
-    marrow = ~bone & _FACES_AND_EDGES
-    bare = marrow & _FACES
-    piece, before = bare & -bare, 0
-    while bare & ~piece and piece != before:
-        before = piece
-        piece = (_widen_x(piece) | _widen_y(piece) | piece << 9 | piece >> 9) & marrow
-    if bare & ~piece:
-        return False
+    def __init__(self, cells: np.ndarray, step: np.ndarray) -> None:
+        self._cells, self._flat = cells, cells.ravel()
+        self._offsets, self._lengths = _NEIGHBOURS @ cells.strides, np.linalg.norm(_NEIGHBOURS * step, axis=1)
+        self._places = np.flatnonzero(cells.view(bool))
+        self._count_neighbours()
 
-    piece, before = bone & -bone, 0
-    while piece != bone and piece != before:
-        before = piece
-        piece = _widen_y(_widen_x(piece))
-        piece = (piece | piece << 9 | piece >> 9) & bone
-    return piece == bone
+    def having(self, neighbours: int) -> np.ndarray:
+        """The voxels of one kind: points, ends or forks."""
+        return self._places[self._neighbours == neighbours]
 
+    def prune(self, ends: np.ndarray, length: float) -> None:
+        """Burn the curves back from some ends. A fire stops at a fork, unless the other branches burn too."""
+        self._walk(ends, length, lambda front: remove_simple(self._cells, front))
+        self._places = self._places[self._flat[self._places] == BONE]
+        self._count_neighbours()
 
-@kernel
-def _widen_x(bits: int) -> int:
-    return bits | (bits & _NOT_LAST_X) << 1 | (bits & _NOT_FIRST_X) >> 1
+    def widen(self, forks: np.ndarray, radius: float) -> np.ndarray:
+        """A mask of the curves within a radius of the forks. It takes over the curves' memory."""
+        self._walk(forks, radius, lambda front: self._flat.put(front, _IN_NODE))
+        return np.equal(self._cells, _IN_NODE, out=self._cells.view(bool))
 
+    def _count_neighbours(self) -> None:
+        counts = [np.einsum("ij->i", around) for around in self._around(self._places)]
+        self._neighbours = np.minimum(np.concatenate(counts), _FORK)
 
-@kernel
-def _widen_y(bits: int) -> int:
-    return bits | (bits & _NOT_LAST_Y) << 3 | (bits & _NOT_FIRST_Y) >> 3
+    def _walk(self, front: np.ndarray, length: float, take: Callable[[np.ndarray], object]) -> None:
+        """Offer the front's voxels to `take`, and go on from those that it took, for up to `length`."""
+        walked = np.zeros(len(front))
+        while len(front):
+            take(front)
+            taken = self._flat[front] != BONE
+            front, walked = front[taken], walked[taken]
+            onward = np.concatenate([around == BONE for around in self._around(front)])
+            source, direction = np.divmod(np.flatnonzero(onward), len(self._offsets))
+            front, first = np.unique(front[source] + self._offsets[direction], return_index=True)
+            source, stride = source[first], self._lengths[direction[first]]
+            walked = walked[source] + stride
+            is_near = walked + stride / 2 < length
+            front, walked = front[is_near], walked[is_near]
+
+    def _around(self, places: np.ndarray) -> Iterator[np.ndarray]:
+        for some in np.array_split(places, 1 + len(places) // _PLACES_AT_ONCE):
+            yield self._flat.take(some[:, None] + self._offsets)

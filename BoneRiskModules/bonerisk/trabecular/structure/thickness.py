@@ -12,14 +12,20 @@ import numpy as np
 from bonerisk.imaging.distance import UNIT, Distances
 from bonerisk.progress import Progress, silent
 from bonerisk.threads import thread_count, thread_map
-from bonerisk.trabecular.structure.spheres import SPHERE, chord_table, count_keys, find_spheres, paint_plane
+from bonerisk.trabecular.structure.painting import Canvas, tally
+from bonerisk.trabecular.structure.spheres import SPHERE, chord_table, find_spheres, measure_spheres
 
 Convention = Literal["subvoxel", "bonej"]
 
 _KEYS = 2**16
 _SLAB = 16
+_FEWEST_PLANES, _SPARSEST_PLANES = 48, 7
 # A sphere that only just fits in the region stands for at most 20 like it.
 _LEAST_ROOM = 0.05
+# In voxels. A sphere is clear of a wall if the spheres of its centre's neighbours are.
+_CLEARANCE = 1.5
+# With no walls to bound them, the widest spheres that keys tell apart, in voxels.
+_WIDEST_OPEN = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,36 +68,42 @@ class Calipers:
     ) -> None:
         self._shape, self._step, self._region = shape, np.asarray(step, float), region
         self._walls = convention == "subvoxel"
-        sides = np.multiply(shape, self._step / self._step.min())
-        widest = (
-            sides.min() + 8 * self._step.max() / self._step.min()
-            if self._walls
-            else min(2 * np.linalg.norm(sides), 1024)
-        )
+        relative = self._step / self._step.min()
+        sides = shape * relative
+        # A chord can overshoot the walls by a few of the longest voxel sides.
+        widest = sides.min() + 8 * relative.max() if self._walls else min(2 * np.linalg.norm(sides), _WIDEST_OPEN)
         self._ticks = 2.0 ** np.floor(np.log2(_KEYS / widest))
+        self._chords = chord_table(self._step)
 
     def thickness(self, mask: np.ndarray, phase: bool, progress: Progress = silent) -> Thickness:
         """The thickness of the voxels where `mask` equals `phase`."""
-        keys = np.arange(_KEYS)
-        diameters, counted = keys / self._ticks, (keys > 0) & (keys % 2 == 0)
-        if not self._walls:
-            counted &= keys < _KEYS - 2  # What no surface bounds.
-        shares = np.interp(diameters / 2 + 1.5, *self._room) if self._walls else np.ones(_KEYS)
-        lengths = diameters * self._step.min()
-
         distances = Distances(mask, phase, self._region, self._step, self._walls)
-        shown = np.where(counted, lengths, 0).astype(np.float16)
-        thickness, counts = self._sweep(distances, shown, progress)
+        return self._summary(*self._sweep(distances, progress, solid=True, every=1))
 
-        weights = counts * counted / np.maximum(shares, _LEAST_ROOM)
-        if not weights.any():
+    def spacing(self, middles: np.ndarray, progress: Progress = silent) -> Thickness:
+        """The thickness of the space between lines and sheets that run through the centres of some voxels.
+
+        Its spheres are wide, so one plane in a few gives the same figures. The rest of the map is of no use.
+        """
+        every = int(np.clip(len(middles) // _FEWEST_PLANES, 1, _SPARSEST_PLANES))
+        distances = Distances(middles, False, self._region, self._step, self._walls)
+        return self._summary(*self._sweep(distances, progress, solid=False, every=every))
+
+    def _summary(self, thickness: np.ndarray, counts: np.ndarray) -> Thickness:
+        keys = np.flatnonzero(counts * (self._shown > 0))
+        if not len(keys):
             return Thickness(thickness, np.nan, np.nan, 0.0)
+        diameters = keys / self._ticks
+        shares = np.interp(diameters / 2 + _CLEARANCE, *self._room) if self._walls else 1
+        weights, lengths = counts[keys] / np.maximum(shares, _LEAST_ROOM), diameters * self._step.min()
         mean = np.average(lengths, weights=weights)
         sd = np.sqrt(np.average((lengths - mean) ** 2, weights=weights))
         return Thickness(thickness, float(mean), float(sd), min(1.0, float(weights.sum() / counts.sum())))
 
-    def _sweep(self, distances: Distances, shown: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-        """The map of `shown[key]`, and the number of voxels of each key.
+    def _sweep(
+        self, distances: Distances, progress: Progress, solid: bool, every: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The map on one plane in `every`, and the number of voxels of each key there.
 
         Planes are painted as soon as no sphere yet to be found can reach them. So only the spheres near the front
         are kept, and the map takes over the memory that the distances have done with.
@@ -102,40 +114,47 @@ class Calipers:
         for start in range(0, depth, stride):
             progress(start / depth, "")
             stop = min(start + stride, depth)
-            batches += thread_map(partial(self._find, distances), _pieces(start, stop, _SLAB))
+            batches += thread_map(partial(self._find, distances, solid, every), _pieces(range(start, stop), _SLAB))
             ready = stop - 1 - distances.reach(stop) if stop < depth else depth
-            paint = partial(self._paint, distances, batches, shown, thickness)
-            counts += sum(thread_map(paint, _pieces(painted, ready, _SLAB // 2)))
+            planes = range(painted + -painted % every, ready, every)
+            counts += sum(thread_map(partial(self._paint, distances, batches, thickness), _pieces(planes, _SLAB // 2)))
             painted = max(painted, ready)
             batches = [batch for batch in batches if (batch["z1"] >= painted).any()]
         return thickness, counts
 
-    def _find(self, distances: Distances, slab: range) -> np.ndarray:
-        chords = chord_table(self._step)[: None if self._walls else 0]
+    def _find(self, distances: Distances, solid: bool, every: int, slab: range) -> np.ndarray:
         planes = np.stack([distances.plane(z) for z in (-1, slab.start - 1, slab.start)])
         found, scratch = [], np.empty(planes[0].size, SPHERE)
         for z in slab:
             planes[0], planes[1], planes[2] = planes[1], planes[2], distances.plane(z + 1)
-            count = find_spheres(planes, z, distances.weights, chords, self._ticks, scratch)
-            found.append(scratch[:count].view(np.uint8).copy())
-        return np.concatenate(found).view(SPHERE)
+            spheres = scratch[: find_spheres(planes, z, distances.weights, every, scratch)]
+            if self._walls:
+                diameters = np.empty(len(spheres))
+                measure_spheres(planes, self._chords, solid, spheres, diameters)
+            else:
+                diameters = 2 * np.sqrt(spheres["square"] / UNIT)
+            evens = np.minimum(2 * np.rint(abs(diameters) * (self._ticks / 2)), _KEYS - 2)
+            spheres["key"] = evens + (diameters < 0)
+            found.append(_joined([spheres]))
+        return _joined(found)
 
-    def _paint(
-        self, distances: Distances, batches: list[np.ndarray], shown: np.ndarray, thickness: np.ndarray, slab: range
-    ) -> np.ndarray:
-        near = (
-            batch.take(np.flatnonzero((batch["z0"] < slab.stop) & (batch["z1"] >= slab.start))) for batch in batches
-        )
-        crossing = np.concatenate([spheres.view(np.uint8) for spheres in near]).view(SPHERE)
+    def _paint(self, distances: Distances, batches: list[np.ndarray], thickness: np.ndarray, slab: range) -> np.ndarray:
+        near = [batch.take(np.flatnonzero((batch["z0"] <= slab[-1]) & (batch["z1"] >= slab[0]))) for batch in batches]
+        canvas = Canvas(_joined(near), self._shape[1:], distances.weights, self._walls)
         counts = np.zeros(_KEYS, np.int64)
-        spans = np.empty((self._shape[2].bit_length(), *self._shape[1:]), np.uint16)
         for z in slab:
-            keys = paint_plane(crossing, z, distances.weights, spans)
+            keys = canvas.paint(z)
             if self._region is not None:
                 keys *= self._region[z]
-            count_keys(keys, counts)
-            shown.take(keys, out=thickness[z], mode="clip")
+            tally(keys.ravel(), self._shown.view(np.uint16), thickness[z].view(np.uint16).ravel(), counts)
         return counts
+
+    @cached_property
+    def _shown(self) -> np.ndarray:
+        """What the map shows for each key: its diameter in mm, or 0 if a wall cramps it or no surface bounds it."""
+        shown = np.zeros(_KEYS, np.float16)
+        shown[:-2:2] = np.arange(0, _KEYS - 2, 2) * (self._step.min() / self._ticks)
+        return shown
 
     @cached_property
     def _room(self) -> tuple[np.ndarray, np.ndarray]:
@@ -153,5 +172,10 @@ class Calipers:
         return np.arange(len(counts)) + 0.5, 1 - np.cumsum(counts) / max(counts.sum(), 1)
 
 
-def _pieces(start: int, stop: int, length: int) -> list[range]:
-    return [range(first, min(first + length, stop)) for first in range(start, stop, length)]
+def _pieces(planes: range, length: int) -> list[range]:
+    return [planes[first : first + length] for first in range(0, len(planes), length)]
+
+
+def _joined(batches: list[np.ndarray]) -> np.ndarray:
+    """A copy of the spheres in one array. numpy copies bytes many times faster than records."""
+    return np.concatenate([batch.view(np.uint8) for batch in batches] or [np.zeros(0, np.uint8)]).view(SPHERE)
