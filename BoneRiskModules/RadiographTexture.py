@@ -1,7 +1,5 @@
 """The Radiograph Texture module: from a radiograph to texture features and an osteoporosis score."""
 
-from typing import Any
-
 from slicer.i18n import tr as _
 
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
@@ -12,13 +10,9 @@ __all__ = ["RadiographTexture", "RadiographTextureLogic", "RadiographTextureTest
 
 
 class RadiographTexture(AnalysisModule):
-    def __init__(self, parent: Any) -> None:
-        super().__init__(
-            parent,
-            title=_("Radiograph Texture"),
-            summary=_("Measures the trabecular texture of a radiograph, and trains and applies osteoporosis scores."),
-            paper=_("Cui et al. (2023), and Kavya and Joshi."),
-        )
+    title = _("Radiograph Texture")
+    summary = _("Measures the trabecular texture of a radiograph, and trains and applies osteoporosis scores.")
+    credit = _("The method follows Cui et al. (2023), and Kavya and Joshi.")
 
 
 class RadiographTextureTest(AnalysisTest):

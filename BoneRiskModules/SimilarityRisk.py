@@ -1,7 +1,5 @@
 """The Similarity Risk module: from a pelvic CT to hip density and a fracture score."""
 
-from typing import Any
-
 from slicer.i18n import tr as _
 
 from BoneRiskLib.hip.logic import SimilarityRiskLogic
@@ -12,13 +10,9 @@ __all__ = ["SimilarityRisk", "SimilarityRiskLogic", "SimilarityRiskTest", "Simil
 
 
 class SimilarityRisk(AnalysisModule):
-    def __init__(self, parent: Any) -> None:
-        super().__init__(
-            parent,
-            title=_("Similarity Risk"),
-            summary=_("Finds the femurs in a CT, measures their density, and scores their likeness to fractured hips."),
-            paper=_("Li et al. (2009)."),
-        )
+    title = _("Similarity Risk")
+    summary = _("Finds the femurs in a CT, measures their density, and scores their likeness to fractured hips.")
+    credit = _("The method follows Li et al. (2009).")
 
 
 class SimilarityRiskTest(AnalysisTest):

@@ -1,7 +1,5 @@
 """The Trabecular Segment module: from a CT volume to bone structure."""
 
-from typing import Any
-
 from slicer.i18n import tr as _
 
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
@@ -19,13 +17,9 @@ __all__ = [
 
 
 class TrabecularSegment(AnalysisModule):
-    def __init__(self, parent: Any) -> None:
-        super().__init__(
-            parent,
-            title=_("Trabecular Segment"),
-            summary=_("Segments trabecular bone in micro-CT, HR-pQCT or clinical CT, and measures its structure."),
-            paper=_("Klintström et al. (2017)."),
-        )
+    title = _("Trabecular Segment")
+    summary = _("Segments trabecular bone in micro-CT, HR-pQCT or clinical CT, and measures its structure.")
+    credit = _("The method follows Klintström et al. (2017).")
 
 
 class TrabecularSegmentTest(AnalysisTest):

@@ -1,7 +1,5 @@
 """The Vertebral Shape module: from points on a lateral spine image to fracture grades and a risk score."""
 
-from typing import Any
-
 from slicer.i18n import tr as _
 
 from BoneRiskLib.module import AnalysisModule, AnalysisTest
@@ -12,13 +10,12 @@ __all__ = ["VertebralShape", "VertebralShapeLogic", "VertebralShapeTest", "Verte
 
 
 class VertebralShape(AnalysisModule):
-    def __init__(self, parent: Any) -> None:
-        super().__init__(
-            parent,
-            title=_("Vertebral Shape"),
-            summary=_("Grades vertebral fractures from six points a vertebra, and scores risk from the spine's shape."),
-            paper=_("Crimi et al. (2012). The built-in tables and models are fitted to NHANES 2013–2014 (CDC/NCHS)."),
-        )
+    title = _("Vertebral Shape")
+    summary = _("Grades vertebral fractures from six points a vertebra, and scores risk from the spine's shape.")
+    credit = _(
+        "The method follows Crimi et al. (2012). "
+        "The built-in tables and models are fitted to NHANES 2013–2014 (CDC/NCHS)."
+    )
 
 
 class VertebralShapeTest(AnalysisTest):

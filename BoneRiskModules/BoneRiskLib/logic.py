@@ -141,12 +141,10 @@ class AnalysisLogic(ScriptedLoadableModuleLogic):
         return Result(tableNode=tableNode, reportNode=report, **facts, **nodes)  # type: ignore[arg-type]
 
 
-class ModelLogic(AnalysisLogic):
-    """An analysis of scans that trains models. It names the settings records of its three commands."""
+class CohortLogic(AnalysisLogic):
+    """An analysis whose `measure` takes a cohort of scans. It names that command's settings records."""
 
     measuring: ClassVar[Records]
-    scoring: ClassVar[Records]
-    training: ClassVar[Records]
 
     @blocking
     def measureCohort(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
@@ -154,6 +152,13 @@ class ModelLogic(AnalysisLogic):
         arguments: list[File] = ["--cohort", tableFile(job, cohort)]
         output = yield from self.runCohort(job, "measure", arguments, self.measuring, keywords)
         return self.result(job, output, f"{self.analysis.capitalize()} cohort")
+
+
+class ModelLogic(CohortLogic):
+    """An analysis of scans that has `train` and `score` too."""
+
+    scoring: ClassVar[Records]
+    training: ClassVar[Records]
 
     @blocking
     def scoreCohort(self, job: Job, cohort: Node | File, model: File, **keywords: Any) -> Steps[Result]:

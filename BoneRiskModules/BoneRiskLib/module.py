@@ -1,8 +1,8 @@
-"""What the four module entries and their self-tests share."""
+"""What the module entries and their self-tests share."""
 
 import time
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import slicer
 from slicer.i18n import tr as _
@@ -22,15 +22,19 @@ def _stopOnQuit() -> None:
 class AnalysisModule(ScriptedLoadableModule):
     """A module's entry in Slicer's list, and its example's in Sample Data."""
 
-    def __init__(self, parent: Any, title: str, summary: str, paper: str) -> None:
+    title: ClassVar[str]
+    summary: ClassVar[str]
+    credit: ClassVar[str] = ""
+
+    def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = title
+        parent.title = self.title
         parent.categories = ["BoneRisk"]
         parent.dependencies = list(_DEPENDENCIES)
         parent.contributors = ["BoneRisk contributors"]
         advice = _("To try it, press Load example, then Apply. It is for research, not diagnosis.")
-        parent.helpText = f"<p>{summary}</p><p>{advice}</p>"
-        parent.acknowledgementText = _("The method follows {paper}").format(paper=paper)
+        parent.helpText = f"<p>{self.summary}</p><p>{advice}</p>"
+        parent.acknowledgementText = self.credit
         _stopOnQuit()
         slicer.app.connect("startupCompleted()", self.registerExample)
 
@@ -39,7 +43,7 @@ class AnalysisModule(ScriptedLoadableModule):
 
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category="BoneRisk",
-            sampleName=_("{module} (synthetic)").format(module=self.parent.title),
+            sampleName=_("{module} (synthetic)").format(module=self.title),
             # Nothing is downloaded, but Sample Data fails without these lists.
             uris=[],
             fileNames=[],

@@ -7,9 +7,10 @@ import slicer
 
 from bonerisk.image import Image
 from BoneRiskLib.volumes import addVolume
+from host.application import MODULES
 from radiographs import picture
 
-NAMES = ["TrabecularSegment", "VertebralShape", "RadiographTexture", "SimilarityRisk"]
+NAMES = sorted(path.stem for path in MODULES.glob("*.py"))
 CONTROLS = (
     "QCheckBox",
     "QComboBox",

@@ -25,7 +25,7 @@ sys.executable = sys.argv[2]
 import host, slicer
 application = host.start(sys.argv[1])
 assert not any(map(importlib.util.find_spec, ["numba", "sklearn", "skimage", "pandas", "matplotlib", "psutil"]))
-names = ["TrabecularSegment", "VertebralShape", "RadiographTexture", "SimilarityRisk"]
+names = sorted(slicer.selfTests)
 widgets = [application.open(name) for name in names]
 from BoneRiskLib import packages
 assert packages.__file__.startswith(sys.argv[1]) and sys.modules["bonerisk"].__file__.startswith(sys.argv[1])
@@ -103,7 +103,7 @@ def test_dicom_headers_are_read_with_the_pydicom_of_slicer_5_10(old_pydicom, tmp
 def test_the_first_click_asks_installs_and_runs(installed):
     installed(
         """
-widget, said = widgets[0], set()
+widget, said = application.open("TrabecularSegment"), set()
 widget.ui.exampleButton.click()
 application.wait(lambda: said.add(widget.ui.statusLabel.text) or not widget.job, 900)
 assert any(text.startswith(("Collecting", "Downloading")) for text in said), (said, application.messages)
