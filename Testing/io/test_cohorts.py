@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 
 from bonerisk.errors import InputError
@@ -212,3 +214,10 @@ def test_a_covariate_with_its_unit_in_each_cell_is_a_number(table):
 @pytest.mark.parametrize(("written", "subjects"), [(["12.0", "13.0"], ["12", "13"]), (["1.0", "1.1"], ["1.0", "1.1"])])
 def test_codes_that_became_decimals_are_whole_again(written, subjects, table):
     assert [scan.subject for scan in read_cohort(table("subject", *written), files=()).scans] == subjects
+
+
+@pytest.mark.parametrize(("age", "is_code"), [(99, False), (-99, True), (999, True)])
+def test_a_code_for_a_missing_value_is_not_taken_for_an_age(age, is_code, table):
+    path = table("subject,age,Gender", "a,60,f", "b,75,m", f"c,{age},f")
+    with pytest.raises(InputError, match=r"Row 4: age .* missing value") if is_code else nullcontext():
+        assert read_cohort(path, files=(), covariates=["age", "sex"]).scans[2].fields == {"age": "99", "sex": "F"}

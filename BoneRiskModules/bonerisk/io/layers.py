@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bonerisk.errors import InputError
-from bonerisk.image import Image, Segment
+from bonerisk.image import Image, Segment, Vector
 from bonerisk.io.values import distinct_values
 
 MOST_LABELS = 1000
@@ -42,7 +42,7 @@ class Layers:
         if self.segments:
             return [(layer, segment) for layer, segment in self.segments if segment.label in self._values[layer]]
         labels = [round(value) for value in self._values[0]]
-        return [(0, Segment(label, str(label), colorsys.hsv_to_rgb(label * 0.382 % 1, 0.6, 0.9))) for label in labels]
+        return [(0, Segment(label, str(label), _colour(label))) for label in labels]
 
     def mask(self, choice: str | int | None) -> np.ndarray:
         """The voxels of a segment, by name or label value; of several, with commas between; or of "all"."""
@@ -78,3 +78,8 @@ class Layers:
             if word and found:
                 return found
         return []
+
+
+def _colour(label: int) -> Vector:
+    """Steps of the golden angle keep the hues of neighbouring labels apart."""
+    return colorsys.hsv_to_rgb(label * 0.382 % 1, 0.6, 0.9)

@@ -42,6 +42,7 @@ def write_table(path: Path, rows: Sequence[Row]) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write UTF-8 JSON, with null for undefined numbers."""
     with atomic(path) as partial:
         partial.write_text(json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 

@@ -32,6 +32,7 @@ _TYPES = {
 
 
 def read_metaimage(path: Path, as_labels: bool) -> Image:
+    """The image, in LPS as ITK takes it."""
     with path.open("rb") as file:
         header = _read_header(file)
         if detached := _data_file(path, header):

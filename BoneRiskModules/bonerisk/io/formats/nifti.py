@@ -24,6 +24,7 @@ _RAS_TO_LPS = np.array([-1, -1, 1])
 
 
 def read_nifti(path: Path, as_labels: bool) -> Image:
+    """The image, rescaled and turned from RAS to LPS."""
     header_file, data_file = nifti_files(path)
     header = _read_header(header_file)
     sizes, dtype = header.get_data_shape(), header.get_data_dtype()

@@ -42,6 +42,7 @@ class Picture:
 
 
 def read_picture(path: Path, as_labels: bool) -> Picture:
+    """Grey values with bone bright or, `as_labels`, a mask's labels."""
     with path.open("rb") as file:
         is_tiff = file.read(2) in (b"II", b"MM") or extension(path) in TIFF_EXTENSIONS
     return _read_tiff(path, as_labels) if is_tiff else _read_other(path, as_labels)

@@ -95,6 +95,7 @@ def read_voxels(
 
 
 def cut_short(needed: int) -> InputError:
+    """The error for a file that holds fewer than `needed` bytes of voxels."""
     return InputError(f"Its header declares {needed:,} bytes of voxels, and it holds fewer. Copy the file again.")
 
 

@@ -37,6 +37,7 @@ _RUNS_AT_ONCE = 2**16
 
 
 def read_scanco(path: Path) -> Image:
+    """An ISQ or AIM file, told apart by how it starts."""
     with path.open("rb") as file:
         magic = file.read(16)
         file.seek(0)

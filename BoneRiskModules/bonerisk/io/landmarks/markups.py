@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +30,7 @@ _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 # Slicer 5 writes a status after the named columns, and keeps the old position of a point that is not placed.
 _FCSV_PLACED = "2"
 _MM_IN = {"mm": 1.0, "um": 1e-3}
-_UNPLACED = np.full(3, np.nan)
+_UNPLACED = (math.nan,) * 3
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError, csv.Error)
 
 
@@ -50,6 +51,7 @@ class Markup:
 
 
 def read_markups(path: Path | str) -> list[Markup]:
+    """Every markup in a .mrk.json or .fcsv file."""
     path = Path(path)
     text = read_text(path)
     try:
@@ -61,6 +63,7 @@ def read_markups(path: Path | str) -> list[Markup]:
 
 
 def landmarks_in_markups(path: Path, levels: Sequence[str] | None) -> Landmarks:
+    """The one spine that a file's point lists mark, named after the file."""
     markups = [markup for markup in read_markups(path) if markup.kind == "Fiducial"]
     if not any(markup.labels for markup in markups):
         raise InputError(f"{path.name} holds no points.")
@@ -73,7 +76,7 @@ def gather_landmarks(subject: str, markups: Iterable[Markup], levels: Sequence[s
     for markup in markups:
         for label, position, description in zip(markup.labels, markup.positions, markup.descriptions, strict=True):
             words = description.split()
-            points.append((label, _UNPLACED if PROPOSED in words else position))
+            points.append((label, position * math.nan if PROPOSED in words else position))
             unit = "" if UNSCALED in words else unit
     landmarks = from_labelled_points(subject, points, unit)
     if landmarks.levels:
@@ -82,6 +85,7 @@ def gather_landmarks(subject: str, markups: Iterable[Markup], levels: Sequence[s
 
 
 def markups_text(landmarks: Landmarks, frame: Frame = "LPS") -> str:
+    """The content of a .mrk.json file."""
     points = [
         {"id": str(number), "label": label, "description": _description(landmarks)}
         | ({"position": position, "positionStatus": "defined"} if position else {"positionStatus": "undefined"})
@@ -92,6 +96,7 @@ def markups_text(landmarks: Landmarks, frame: Frame = "LPS") -> str:
 
 
 def fcsv_text(landmarks: Landmarks, frame: Frame = "LPS") -> str:
+    """The content of a .fcsv file."""
     lines = ["# Markups fiducial file version = 5.0", f"# CoordinateSystem = {frame}", f"# columns = {_FCSV_COLUMNS}"]
     for number, (label, position) in enumerate(_in_frame(landmarks, frame), 1):
         x, y, z = position or (0, 0, 0)
@@ -145,11 +150,11 @@ def _fcsv_markup(text: str, path: Path) -> Markup:
     return Markup("Fiducial", labels, np.reshape(positions, (-1, 3)) * to_lps, descriptions, to_lps)
 
 
-def _position(coordinates: Sequence[Any]) -> np.ndarray:
+def _position(coordinates: Sequence[Any]) -> Sequence[float]:
     if isinstance(coordinates, str):
         raise TypeError(coordinates)
     x, y, z = map(float, coordinates)
-    return np.array([x, y, z]) if np.isfinite([x, y, z]).all() else _UNPLACED
+    return (x, y, z) if math.isfinite(x + y + z) else _UNPLACED
 
 
 def _to_lps(frame: str, path: Path) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Six-point vertebral landmarks, and how their points are named."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -117,6 +119,7 @@ def level_span(levels: Sequence[str]) -> str:
     return f"{levels[0]}-{levels[-1]}" if unbroken else ",".join(levels)
 
 
+@lru_cache(maxsize=1024)
 def parse_label(label: str) -> tuple[str, int] | None:
     """The level and the index in `POINTS` that a control point's label names."""
     match = _LABEL.fullmatch(label.strip())
@@ -134,7 +137,7 @@ def from_labelled_points(subject: str, points: Iterable[tuple[str, np.ndarray]],
     for label, position in points:
         if named := parse_label(label):
             positions = placed.setdefault(named[0], {}).setdefault(named[1], [])
-            if np.isfinite(position).all():
+            if all(map(math.isfinite, position)):
                 positions.append(position)
     levels = tuple(sorted(placed, key=LEVELS.index))
     gathered, problems = np.full((len(levels), len(POINTS), 3), np.nan), {}

@@ -3,6 +3,7 @@
 The format has no labels, so what we write names the levels in each specimen's comment.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -49,6 +50,7 @@ def read_tps(path: Path, levels: Sequence[str] | None, scaled: bool = True) -> l
 
 
 def tps_text(annotations: Sequence[Landmarks]) -> str:
+    """The content of a TPS file, with a specimen for each annotation."""
     lines = []
     for item in annotations:
         points = item.points.reshape(-1, item.points.shape[-1])
@@ -86,7 +88,7 @@ def _point(line: str, axes: int) -> list[float]:
     point = [_number(word) for word in line.split()]
     if len(point) != axes:
         raise ValueError(line)
-    return point if np.isfinite(point).all() and point != [_SKIPPED] * axes else [np.nan] * axes
+    return point if math.isfinite(sum(point)) and point != [_SKIPPED] * axes else [np.nan] * axes
 
 
 def _number(word: str) -> float:

@@ -22,6 +22,7 @@ def column_name(heading: str) -> str:
 
 
 def column_unit(heading: str) -> str:
+    """What a heading ends with in brackets, or ""."""
     match = _UNIT.search(heading[:200])
     return match[1] if match else ""
 

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import numpy as np
+
 from bonerisk.cohort import IDENTIFYING_COLUMNS
 from bonerisk.io.formats.geometry import millimetres
 from bonerisk.io.settings import PER_SCAN
@@ -17,6 +19,8 @@ _SIDES = {
     **dict.fromkeys(["right", "r", "rt", "rechts", "droite"], "right"),
 }
 _SEXES = {**dict.fromkeys(["f", "female", "w", "woman"], "F"), **dict.fromkeys(["m", "male", "man"], "M")}
+_MISSING_CODES = (99, 999, 9999)
+_FAR_IN_RANGES = 10
 _QUANTITY = re.compile(r"([-+.,\d]+) ?([%°]\D*|[^\W\d_]\S*)")
 
 
@@ -90,9 +94,23 @@ def _covariate(table: Table, name: str, cells: list[str]) -> list[str]:
     """Numbers throughout or words throughout, whichever most cells are."""
     counts = Counter(filter(None, cells))
     if 2 * sum(count for cell, count in counts.items() if readings(cell)) >= counts.total():
-        return list(map(plain_number, table.numbers(name, cells)))
+        values = table.numbers(name, cells)
+        for index in np.flatnonzero(_is_missing_code(values)):
+            advice = "looks like a code for a missing value. Leave the cell empty"
+            table.problems.add(table.rows[index], f"{name} {quoted(cells[index])} {advice}.")
+        return list(map(plain_number, values))
     for row, cell in zip(table.rows, cells, strict=True):
         if readings(cell):
             table.problems.add(row, f"{name} {quoted(cell)} is a number, but most of the column is words.")
     words = {cell: cell.upper() if cell.upper() in ("", "F", "M") else meaning(cell) for cell in set(cells)}
     return [words[cell] for cell in cells]
+
+
+def _is_missing_code(values: np.ndarray) -> np.ndarray:
+    """Statistics programs write -99 or 999 for no value. Such a number counts as a code if it is unlike all others."""
+    is_code = np.isin(np.abs(values), _MISSING_CODES)
+    others = values[~is_code & ~np.isnan(values)]
+    if len(set(others)) < 2:
+        return np.zeros(len(values), bool)
+    is_far = np.abs(values - others.mean()) > _FAR_IN_RANGES * np.ptp(others)
+    return is_code & (is_far | ((values < 0) & (others.min() >= 0)))

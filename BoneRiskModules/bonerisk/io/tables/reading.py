@@ -16,7 +16,7 @@ from bonerisk.io.tables.table import Table
 
 _HEADER_WITHIN = 100
 _LETTER = re.compile(r"[^\W\d_]")
-_LONGER_NAMES = {"subject_id": "subject"} | {
+_LONGER_NAMES = {"subject_id": "subject", "gender": "sex"} | {
     f"{role}_{word}": role for role in ("image", "mask", "region") for word in ("path", "file", "filename")
 }
 

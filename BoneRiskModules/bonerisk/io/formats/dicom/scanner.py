@@ -45,6 +45,7 @@ def scanco_calibration(frame: Frame) -> Calibration | None:
 
 
 def acquisition(frame: Frame) -> dict[str, float | str]:
+    """The scanner's settings, for `Image.acquisition`."""
     kernel = frame.get("ConvolutionKernel") or ""
     facts = {name: frame.length(tag) for name, tag in _LENGTHS.items()} | {
         "modality": str(frame.get("Modality") or ""),

@@ -36,6 +36,7 @@ class Layout:
 
 
 def read_dicom(files: Sequence[Path], reading: ReadSettings, as_labels: bool, header_only: bool) -> Image:
+    """The chosen series, rescaled. With `header_only`, pixels are read only if they must be resampled."""
     layout = read_layout(files, reading)
     if header_only and layout.uneven_depths is None:
         return layout.blank
