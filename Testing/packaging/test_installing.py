@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from bonerisk.analyses import ANALYSES
+
 ROOT = Path(__file__).resolve().parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
@@ -52,4 +54,4 @@ def test_a_wheel_and_a_git_address_install_the_same_and_run_the_demo(tmp_path, m
 
     # The two are the same to the byte, and a first demo compiles every kernel, so one serves for both.
     run(tmp_path / "wheel/bin/bonerisk", "demo", "--out", "demo", cwd=tmp_path)
-    assert len(list(tmp_path.glob("demo/*/report.html"))) == 4
+    assert len(list(tmp_path.glob("demo/*/report.html"))) == len(ANALYSES)
