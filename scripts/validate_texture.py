@@ -112,7 +112,7 @@ def surface_rows() -> Iterator[list[str]]:
 
 def psnr_rows(study: Study) -> Iterator[list[str]]:
     yield ["PSNR, filter first (dB)", "PSNR, equalise first (dB)", "Images in which filtering first wins"]
-    measured = [all_features(grey, study.settings.scales).features for grey in study.images]
+    measured = [all_features(grey, study.settings.scales()).features for grey in study.images]
     first, second = (np.array([row[f"psnr_{order}_first_db"] for row in measured]) for order in ("filter", "equalise"))
     yield [*(f"{of.min():.1f}–{of.max():.1f}" for of in (first, second)), f"{(first > second).sum()} of {len(first)}"]
 

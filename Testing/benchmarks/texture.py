@@ -7,8 +7,8 @@ from bonerisk.io import write_image
 from bonerisk.io.records import write_table
 from bonerisk.texture import measure, synthetic
 from bonerisk.texture.cooccurrence import glcm_features, grey_levels
-from bonerisk.texture.enhancement import enhance
-from bonerisk.texture.features import cui_features, kavya_features
+from bonerisk.texture.enhancement import enhance, equalise
+from bonerisk.texture.features import cui_features
 from bonerisk.texture.settings import PRESETS
 from plain import texture as plain
 
@@ -26,7 +26,7 @@ def benchmarks(size, scratch):
     side = SIDES[size]
     image, shown = synthetic.bone_patch(0.4, 1, side), f"{side}² pixels"
     grey = image.voxels[0].astype(float)
-    levels = grey_levels(kavya_features(grey).maps["equalised"])
+    levels = grey_levels(equalise(grey))
     yield Benchmark(
         "Cui et al.'s 11 features, with enhancement",
         shown,

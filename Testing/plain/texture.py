@@ -101,11 +101,11 @@ def shape_of(values):
 def eleven_features(enhanced, scales):
     dimension, residual = binned_dimension(enhanced, *scales.fractal_radii)
     kept = dimension[residual <= np.nanquantile(residual, 0.8, method="inverted_cdf")]
-    levels = np.rint((kept - kept.min()) / np.ptp(kept) * 65535).astype(int)
+    steps = np.rint(kept * 1000).astype(int)
     entropy = entropy_map(enhanced, *scales.entropy_radii)
     return [
         *shape_of(kept),
-        stats.entropy(np.bincount(levels), base=2),
+        np.mean([stats.entropy(np.bincount((steps - steps.min() + start) // 11), base=2) for start in range(11)]),
         *(lacunarity(enhanced, box) for box in scales.boxes),
         *shape_of(entropy[~np.isnan(entropy)]),
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
@@ -16,8 +17,10 @@ from bonerisk.io.landmarks import Landmarks, write_landmarks
 from bonerisk.io.records import write_table
 from bonerisk.learning.model import load_model
 from bonerisk.study.settings import StudySettings
-from bonerisk.texture import cache, scans, synthetic
+from bonerisk.texture import cache, describing, synthetic
 from bonerisk.texture.columns import COLUMNS
+from bonerisk.texture.conditions import COLUMNS as CONDITIONS
+from bonerisk.texture.conditions import doubt, limits_of
 from bonerisk.texture.demo import run_demo
 from bonerisk.texture.features import pipeline_features
 from bonerisk.texture.settings import LUMBAR_PRESETS, ModelSettings
@@ -63,6 +66,33 @@ def test_the_demo_trains_a_model_that_ranks_new_people(texture, tmp_path):
     scored = texture("score", "--cohort", table, "--model", trained.folder / "model.bonerisk")
     assert (scored.summary["auc"], scored.summary["evaluation"]) == (1, "external")
     assert [row["predicted"] for row in scored.rows] == [row["label"] for row in scored.rows]
+    assert all(row["synthetic_model"] for row in scored.rows)
+
+
+def test_a_blurred_image_or_a_region_of_another_size_gets_no_class(texture, example, tmp_path):
+    bone = synthetic.bone_patch(0.4, 77, 330)
+    grey = bone.voxels[0].astype(float)
+    usual = grey[:160, :160]
+    images = {
+        "usual": usual,
+        "blurred": ndimage.gaussian_filter(usual, 1),
+        "under half": usual[:100, :100],
+        "over four": grey,
+    }
+    for name, values in images.items():
+        write_image(tmp_path / f"{name}.nrrd", Image(values, bone.spacing))
+    files = [tmp_path / f"{name}.nrrd" for name in images]
+    ordinary, *unlike = texture("score", *files, "--model", example / "model.bonerisk").rows
+    assert (ordinary["predicted"], ordinary["doubt"], ordinary["synthetic_model"]) == ("control", "", True)
+    assert [(row["predicted"], row["subject"] in row["doubt"]) for row in unlike] == [(None, True)] * 3
+
+
+def test_classes_that_were_drawn_at_different_sizes_get_a_note(texture, tmp_path):
+    table, rows = save_cohort(tmp_path, {0: [0.4] * 6, 1: [0.4] * 6})
+    for number, row in enumerate(rows[6:], 6):
+        write_image(tmp_path / row["image"], synthetic.bone_patch(0.4, number, 70))
+    (note,) = texture("train", table, "--repeats", 1).summary["notes"]
+    assert "size of the regions alone tells the classes apart, with an AUC of 1.00" in note
 
 
 def test_a_model_moves_to_a_finer_detector(texture, example, tmp_path):
@@ -72,7 +102,7 @@ def test_a_model_moves_to_a_finer_detector(texture, example, tmp_path):
     write_image(tmp_path / "coarse.nrrd", Image(fine.reshape(160, 2, 160, 2).mean((1, 3)), (0.1, 0.1, 1)))
     results = texture("score", tmp_path / "fine.nrrd", tmp_path / "coarse.nrrd", "--model", example / "model.bonerisk")
     assert results.rows[0]["score"] == pytest.approx(results.rows[1]["score"], abs=1e-3)
-    assert "resampled to 0.1 mm" in results.summary["notes"][0]
+    assert "resampled to 0.1 mm" in results.summary["notes"][1]
 
 
 def test_a_model_moves_to_a_coarser_noisier_detector_with_its_own_grey_window(texture, example, tmp_path):
@@ -84,6 +114,7 @@ def test_a_model_moves_to_a_coarser_noisier_detector_with_its_own_grey_window(te
     write_image(tmp_path / "away.nrrd", Image(((away - 1700) / 2.5).astype(np.uint8), (0.15, 0.15, 1)))
     rows = texture("score", tmp_path / "home.nrrd", tmp_path / "away.nrrd", "--model", example / "model.bonerisk").rows
     assert rows[1]["score"] == pytest.approx(rows[0]["score"], abs=0.15)
+    assert all(row["predicted"] for row in rows)
 
 
 def test_a_fine_detectors_model_takes_a_clinical_detectors_image(texture, tmp_path):
@@ -108,8 +139,8 @@ def test_a_model_never_meets_a_pixel_size_that_it_cannot_compare(texture, exampl
 def test_retraining_computes_only_what_changed(texture, small, tmp_path, monkeypatch):
     table, rows = small
     first = texture("train", table, "--repeats", 1)
-    calls, compute = [], scans.pipeline_features
-    monkeypatch.setattr(scans, "pipeline_features", lambda *given: calls.append(1) or compute(*given))
+    calls, compute = [], describing.pipeline_features
+    monkeypatch.setattr(describing, "pipeline_features", lambda *given: calls.append(1) or compute(*given))
     assert texture("train", table, "--repeats", 1).rows == first.rows
     write_table(table, [row | {"age": 60 + number} for number, row in enumerate(rows[::-1])])
     texture("train", table, "--repeats", 2, "--seed", 5, "--covariates", "age")
@@ -125,7 +156,12 @@ def test_the_cache_holds_features_alone_and_is_pruned(texture, small, tmp_path, 
     folder = tmp_path / "mine"
     results = texture("train", small[0], "--cache", folder, "--repeats", 1)
     entries = sorted(folder.iterdir())
-    names = read_csv(results.folder / "features.csv")[0].keys() - {"subject", "label", "age"}
+    names = read_csv(results.folder / "features.csv")[0].keys() - {
+        "subject",
+        "label",
+        "age",
+        *(c.name for c in CONDITIONS),
+    }
     assert [json.loads(entry.read_text()).keys() for entry in entries] == [names] * 12
     (folder / "notes.json").write_text("The user's own.")
     for old in (folder / "notes.json", entries[0]):
@@ -149,6 +185,8 @@ def test_both_papers_train_as_rivals_and_the_model_scores(texture, small, tmp_pa
     assert "glcm_energy_45" in read_csv(results.folder / "features.csv")[0]
     scored = texture("score", "--cohort", small[0], "--model", results.folder / "model.bonerisk")
     assert (scored.summary["evaluation"], all(row["in_training"] for row in scored.rows)) == ("apparent", True)
+    coarser = texture("score", tmp_path / "p0.nrrd", "--spacing", 0.12, "--model", results.folder / "model.bonerisk")
+    assert "pixels are coarser" in coarser.rows[0]["doubt"]
 
 
 def test_three_classes_are_reported_pair_by_pair(texture, tmp_path):
@@ -229,6 +267,15 @@ def test_real_radiographs_of_every_kind(texture, shared, tmp_path):
     assert "less a blank" in texture("measure", shared / "data/radiograph/knee.png", "--no-maps").rows[0]["notes"]
 
 
-def test_the_heel_radiographs_give_the_documented_auc(texture, shared):
+def test_the_heel_radiographs_give_the_documented_auc_and_no_doubts(texture, shared, read_csv):
     results = texture("train", shared / "data/radiograph/tcb/cohort.csv")
     assert (results.summary["scans"], results.summary["auc"]) == (116, pytest.approx(0.68, abs=0.03))
+    rows = read_csv(results.folder / "features.csv")
+    rows = [{column.name: float(row[column.name] or "nan") for column in CONDITIONS} for row in rows]
+    for known, new in (
+        (rows[::2], rows[1::2]),
+        (rows[1::2], rows[::2]),
+        (rows[:58], rows[58:]),
+        (rows[58:], rows[:58]),
+    ):
+        assert not any(doubt(row, limits_of(known, "ensemble")) for row in new)

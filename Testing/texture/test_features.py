@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage, signal
+from scipy import fft, ndimage, signal
 from skimage.measure import euler_number
 
 from bonerisk.errors import InputError
 from bonerisk.texture import distribution, enhancement, features, fractal, pattern, ranges, synthetic
+from bonerisk.texture.conditions import sharpness
 from bonerisk.texture.cooccurrence import ANGLES, MEASURES, glcm_features, grey_levels
 from bonerisk.texture.filters import disc_size
-from bonerisk.texture.settings import PRESETS, ModelSettings
+from bonerisk.texture.settings import PRESETS, ModelSettings, Scales
 from bonerisk.texture.variogram import variogram_slope
+from bonerisk.texture.wavelets import ANGLE_NAMES
 from plain import texture as plain
 
 HEEL = PRESETS["calcaneus"]
@@ -78,14 +80,14 @@ def test_moments_mode_and_entropy_of_known_values():
     found = distribution.moments(np.arange(1.0, 6))
     assert found == pytest.approx({"mean": 3, "sd": 2.5**0.5, "skewness": 0, "kurtosis": 1.7})
     assert distribution.mode(np.array([1.0, 2.495, 2.5, 2.505, 3, 3])) == 2.5
-    assert distribution.shannon_entropy(np.arange(8.0)) == pytest.approx(3)
+    assert distribution.entropy(np.arange(8.0)) == pytest.approx(3)
 
 
 @pytest.mark.parametrize("surface", [CONSTANT, PLANE], ids=["constant", "tilted"])
 def test_a_flat_surface_has_dimension_two(surface):
     for found in (fractal.lag_dimension(surface), fractal.binned_dimension(surface, 1, 4)):
         np.testing.assert_allclose(found.dimension[25:-25, 25:-25], 2, atol=1e-9)
-        assert found.features()["mode"] == 2
+        assert distribution.mode(found.best_fitted()) == 2
 
 
 @pytest.mark.parametrize(("hurst", "binned", "blurred"), [(0.2, 3.20, 2.33), (0.5, 2.67, 2.19), (0.8, 2.24, 2.08)])
@@ -248,6 +250,42 @@ def test_the_ensembles_wavelengths_are_in_mm_whatever_the_pixels():
     assert np.ptp(balance(2)) > 2
     assert [ModelSettings(pixel_size=size).wavelength_pixels for size in (None, 0.05, 0.5)] == [8, 16, 4]
     assert ModelSettings(pixel_size=0.02, wavelength=0.2).wavelength_pixels == 10
+
+
+def test_the_entropy_of_a_map_does_not_count_its_pixels():
+    values = np.random.default_rng(0).normal(2.5, 0.1, 100_000)
+    known = np.log2(0.1 * np.sqrt(2 * np.pi * np.e) / 0.011)
+    assert [distribution.entropy(values[:count]) for count in (3000, None)] == pytest.approx([known] * 2, abs=0.03)
+
+
+def test_small_regions_give_the_ensemble_what_a_large_one_does():
+    grey = synthetic.bone_patch(0.4, 0, 480).voxels[0].astype(float)
+    tiles = [grey[top : top + 96, left : left + 96] for top in range(0, 480, 96) for left in range(0, 480, 96)]
+
+    def tilt_to_fine(region):
+        found = pattern.pattern_features(region)
+        return np.mean([found[f"balance_8_{angle}"] - found[f"balance_32_{angle}"] for angle in ANGLE_NAMES])
+
+    # Without the corrections they differ by 0.07.
+    assert np.mean([*map(tilt_to_fine, tiles)]) == pytest.approx(tilt_to_fine(grey), abs=0.035)
+
+
+def test_sharpness_falls_with_blur_as_its_transfer_function_says():
+    grey = noise((400, 400))
+    blurred = fft.ifft2(ndimage.fourier_gaussian(fft.fft2(grey), 0.7)).real
+    mean_square_frequency = (1 + 1.25**-2) / 2 * (4**-2 - 8**-2)
+    expected = -10 * np.log10(np.e) * (2 * np.pi * 0.7) ** 2 * mean_square_frequency
+    assert sharpness(blurred, 4) - sharpness(grey, 4) == pytest.approx(expected, abs=0.15)
+
+
+def test_the_papers_sizes_can_be_given_in_mm():
+    in_mm = {"flat_field": 2, "fractal_radii": "1,0.4", "entropy_radii": "0.1,0.6", "boxes": "0.3,0.4"}
+    settings = ModelSettings(scale_unit="mm", **in_mm)
+    assert settings.scales(0.1) == HEEL
+    assert settings.scales(0.05) == Scales(40, 0.05, (1, 8), (2, 12), (6, 8))
+    for pixel_size, message in ((None, "needs the pixel size"), (0.3, "from 1 to 20 pixels. That is 0.3 to 6 mm")):
+        with pytest.raises(InputError, match=message):
+            settings.scales(pixel_size)
 
 
 def test_too_few_whole_neighbourhoods_are_refused(bone):

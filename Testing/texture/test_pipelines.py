@@ -198,6 +198,7 @@ def test_the_fewest_people_missing_values_and_a_model_file(design, tmp_path):
         ({"pipeline": "cui", "pair_presets": True, "boxes": "2,3"}, "leave out --boxes"),
         ({"boxes": "3"}, "two numbers"),
         ({"boxes": "4,3"}, "smaller width first"),
+        ({"boxes": "0.3,0.4"}, "whole pixels. For millimetres, add --scale-unit mm"),
         ({"fractal_radii": "1,2"}, "at least three sizes"),
     ],
 )

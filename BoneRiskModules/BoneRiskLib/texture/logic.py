@@ -5,29 +5,38 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
 from bonerisk.io.landmarks import read_markups
 from bonerisk.io.landmarks.markups import UNSCALED
 from bonerisk.io.settings import ReadSettings
 from bonerisk.texture.settings import CacheSettings, TextureScoreSettings, TextureSettings, TextureTrainSettings
 from BoneRiskLib.job import Job, Steps, blocking
-from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
+from BoneRiskLib.logic import File, ModelLogic, Result, records
 from BoneRiskLib.maps import GREY, VIRIDIS, Legend
 from BoneRiskLib.markups import addPoints, pointsOf
 from BoneRiskLib.scan import ScanFile, loadImage
 from BoneRiskLib.scene import Node, fileName, isNode
 from BoneRiskLib.volumes import addVolume
 
-_MAPS = {"fractal": "Fractal dimension", "entropy": "Local entropy (bits)", "enhanced": "Enhanced region"}
+MEASURING = [TextureSettings, ReadSettings]
+SCORING = [TextureScoreSettings, ReadSettings]
+TRAINING = [TextureTrainSettings, ReadSettings, CacheSettings]
+_MAPS = {
+    "fractal": (_("Fractal dimension"), VIRIDIS),
+    "entropy": (_("Local entropy (bits)"), VIRIDIS),
+    "enhanced": (_("Enhanced region"), GREY),
+}
 
 
-class RadiographTextureLogic(AnalysisLogic):
+class RadiographTextureLogic(ModelLogic):
     """A `region` is four corner points, vertebral landmarks, an ROI box, a closed curve, a segment or a label map.
 
     Without one, the whole image is analysed.
     """
 
     analysis = "texture"
+    measuring, scoring, training = MEASURING, SCORING, TRAINING
 
     @blocking
     def measure(
@@ -40,13 +49,13 @@ class RadiographTextureLogic(AnalysisLogic):
         **keywords: Any,
     ) -> Steps[Result]:
         """Measure the texture of a radiograph, or of one slice of a volume. Landmarks give a row per vertebra."""
-        settings, reading = records(keywords, TextureSettings, ReadSettings)
+        settings, reading = records(keywords, *MEASURING)
         scan = ScanFile(job, volumeNode, reading.spacing)
         where = _regionOption(job, scan, region, segment)
         output = yield from job.run("texture", "measure", scan.path, *where, settings=[settings, reading])
         legends = {
-            f"{level}_{name}".lstrip("_"): Legend(f"{level} {title}".strip(), GREY if name == "enhanced" else VIRIDIS)
-            for name, title in _MAPS.items()
+            f"{level}_{name}".lstrip("_"): Legend(f"{level} {title}".strip(), colors)
+            for name, (title, colors) in _MAPS.items()
             for level in [row.get("level") or "" for row in output.rows]
         }
         maps = yield from scan.addMaps(output.folder, legends)
@@ -64,32 +73,11 @@ class RadiographTextureLogic(AnalysisLogic):
         **keywords: Any,
     ) -> Steps[Result]:
         """Score a radiograph with a model file, and plot where it falls among the model's training classes."""
-        settings, reading = records(keywords, TextureScoreSettings, ReadSettings)
+        settings, reading = records(keywords, *SCORING)
         scan = ScanFile(job, volumeNode, reading.spacing)
         arguments = [scan.path, "--model", Path(model), *_regionOption(job, scan, region, segment)]
         output = yield from job.run("texture", "score", *arguments, settings=[settings, reading])
         return self.result(job, output, "texture score", volumeNode, tableNode)
-
-    @blocking
-    def measureCohort(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
-        """Measure every radiograph of a cohort table, into the folder `out`."""
-        arguments: list[File] = ["--cohort", tableFile(job, cohort)]
-        output = yield from self.runCohort(job, "measure", arguments, [TextureSettings, ReadSettings], keywords)
-        return self.result(job, output, "Texture cohort")
-
-    @blocking
-    def scoreCohort(self, job: Job, cohort: Node | File, model: File, **keywords: Any) -> Steps[Result]:
-        """Score every radiograph of a cohort table. If it has labels, that validates the model."""
-        arguments: list[File] = ["--cohort", tableFile(job, cohort), "--model", Path(model)]
-        output = yield from self.runCohort(job, "score", arguments, [TextureScoreSettings, ReadSettings], keywords)
-        return self.result(job, output, "Texture scores")
-
-    @blocking
-    def train(self, job: Job, cohort: Node | File, **keywords: Any) -> Steps[Result]:
-        """Train and cross-validate a model on a labelled cohort table. It is saved at the result's `modelPath`."""
-        kinds = [TextureTrainSettings, ReadSettings, CacheSettings]
-        output = yield from self.runCohort(job, "train", [tableFile(job, cohort)], kinds, keywords)
-        return self.result(job, output, "Texture model")
 
     def addExample(self, folder: Path) -> dict[str, Any]:
         (corners,) = read_markups(folder / "corners.fcsv")

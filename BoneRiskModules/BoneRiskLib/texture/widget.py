@@ -4,28 +4,20 @@ from functools import partial
 from typing import Any
 
 import slicer
+from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks import parse_label
-from bonerisk.io.settings import ReadSettings
-from bonerisk.texture.settings import (
-    CUI_SCALES,
-    CUI_TRAINING,
-    CacheSettings,
-    TextureScoreSettings,
-    TextureSettings,
-    TextureTrainSettings,
-)
+from bonerisk.texture.settings import CUI_SCALES, CUI_TRAINING
 from BoneRiskLib.logic import Result
 from BoneRiskLib.markups import pointsOf, startPlacing
 from BoneRiskLib.scene import Node, addNode
-from BoneRiskLib.tasks import Task, cohortTask
-from BoneRiskLib.texture.logic import RadiographTextureLogic
+from BoneRiskLib.tasks import NEEDS_MODEL, Task, cohortTask
+from BoneRiskLib.texture.logic import MEASURING, SCORING, TRAINING, RadiographTextureLogic
 from BoneRiskLib.widget import AnalysisWidget
 
 _IMAGE_INPUTS = ["volumeNode", "region", "drawRow", "segment"]
-_NEEDS_IMAGE = {"volumeNode": "Load a radiograph, or press Load example."}
-_NEEDS_MODEL = {"model": "Choose a model file, or train one."}
+_NEEDS_IMAGE = {"volumeNode": _("Load a radiograph, or press Load example.")}
 _PIPELINE_OF = {"wavelength": "ensemble"} | dict.fromkeys(CUI_SCALES + CUI_TRAINING, "cui")
 _CORNERS = 4
 _POINTS = "vtkMRMLMarkupsFiducialNode"
@@ -36,44 +28,44 @@ class RadiographTextureWidget(AnalysisWidget):
     segmentsOf = (("segment", "region"),)
     tasks = (
         Task(
-            title="Measure a radiograph",
+            title=_("Measure a radiograph"),
             method="measure",
             inputs=_IMAGE_INPUTS,
             required=_NEEDS_IMAGE,
-            records=[TextureSettings, ReadSettings],
+            records=MEASURING,
             main=["preset", "levels", "slice", "spacing"],
             hidden=["seed"],
             appends=True,
         ),
         Task(
-            title="Score a radiograph",
+            title=_("Score a radiograph"),
             method="score",
             inputs=[*_IMAGE_INPUTS, "model"],
-            required=_NEEDS_IMAGE | _NEEDS_MODEL,
-            records=[TextureScoreSettings, ReadSettings],
+            required=_NEEDS_IMAGE | NEEDS_MODEL,
+            records=SCORING,
             main=["levels", "slice", "spacing"],
-            hidden=["seed", "classes", "prevalence"],
+            hidden=["seed"],
             appends=True,
         ),
         cohortTask(
-            "Measure a cohort",
+            _("Measure a cohort"),
             "measureCohort",
-            records=[TextureSettings, ReadSettings],
+            records=MEASURING,
             main=["preset", "spacing"],
             hidden=["seed"],
         ),
         cohortTask(
-            "Score a cohort",
+            _("Score a cohort"),
             "scoreCohort",
             inputs=["model"],
-            required=_NEEDS_MODEL,
-            records=[TextureScoreSettings, ReadSettings],
+            required=NEEDS_MODEL,
+            records=SCORING,
             main=["spacing"],
         ),
         cohortTask(
-            "Train a model",
+            _("Train a model"),
             "train",
-            records=[TextureTrainSettings, ReadSettings, CacheSettings],
+            records=TRAINING,
             main=["pipeline", "selection", "quick", "preset", "covariates", "spacing"],
         ),
     )
@@ -123,7 +115,9 @@ class RadiographTextureWidget(AnalysisWidget):
         if region and region.IsA(_POINTS) and not _isLandmarks(region):
             placed = region.GetNumberOfDefinedControlPoints()
             if placed != _CORNERS:
-                raise InputError(f"Click the four corners of the vertebra: {placed} of {_CORNERS} are placed.")
+                raise InputError(
+                    _("Click the four corners of the vertebra: {count} of 4 are placed.").format(count=placed)
+                )
         return keywords
 
     def onFormChanged(self) -> None:

@@ -9,7 +9,7 @@ from bonerisk.cli.options import CohortArgument, CohortOption, Inputs, command, 
 from bonerisk.io.settings import ReadSettings
 from bonerisk.progress import Progress
 from bonerisk.settings import SeededSettings
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 from bonerisk.texture.settings import CacheSettings, TextureScoreSettings, TextureSettings, TextureTrainSettings
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def score(
 
 
 @command(app)
-def example(settings: SeededSettings, study: StudySettings, progress: Progress) -> "Results":
+def example(settings: SeededSettings, study: OutputSettings, progress: Progress) -> "Results":
     """Write a synthetic vertebra with its corners, a synthetic labelled cohort, and a model trained on it."""
     from bonerisk.texture.demo import write_example
 

@@ -11,7 +11,7 @@ _STATISTICS = {
     "sd": ("SD", "The standard deviation"),
     "skewness": ("skewness", "The skewness"),
     "kurtosis": ("kurtosis", "The kurtosis (3 if normal)"),
-    "entropy": ("entropy", "The Shannon entropy"),
+    "entropy": ("entropy", "The Shannon entropy, in bins of 0.011,"),
 }
 _GLCM = {
     "contrast": "Σ (i − j)² P",

@@ -1,27 +1,28 @@
 """What `texture measure`, `train` and `score` do, on paths."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bonerisk.cohort import Cohort, Scan
 from bonerisk.errors import InputError
 from bonerisk.io import ReadSettings, gather_cohort, read_cohort
-from bonerisk.io.records import Row
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.settings import describe
 from bonerisk.study import overview
-from bonerisk.study.outcome import Finished
 from bonerisk.study.run import Results, Run, failures_of
 from bonerisk.study.settings import StudySettings
+from bonerisk.texture import conditions
 from bonerisk.texture.cache import FeatureCache
 from bonerisk.texture.columns import COLUMNS
+from bonerisk.texture.describing import Described, Recipe
 from bonerisk.texture.features import METHOD_VERSION
-from bonerisk.texture.scans import FIELDS, Recipe, describe_scan, measure_scan, settle_scale
+from bonerisk.texture.scale import settle_scale
+from bonerisk.texture.scans import measure_scan
 from bonerisk.texture.sections import fit_section, model_scales, scale_rows, scale_section
 from bonerisk.texture.settings import (
     CacheSettings,
@@ -31,6 +32,9 @@ from bonerisk.texture.settings import (
     TextureSettings,
     TextureTrainSettings,
 )
+
+if TYPE_CHECKING:
+    from bonerisk.learning.training import Training
 
 _TITLES = {"ensemble": "the ensemble", "cui": "Cui et al.'s pipeline", "kavya": "Kavya and Joshi's pipeline"}
 
@@ -44,6 +48,7 @@ def measure_files(
     study: StudySettings | None = None,
     progress: Progress = silent,
 ) -> Results:
+    """Measure each of `inputs`, or each row of a cohort `table`. `region` serves the scans that name none."""
     settings, reading = settings or TextureSettings(), reading or ReadSettings()
     cohort = _with_region(gather_cohort(inputs, table), region, settings.levels)
     with Run("texture measure", cohort.sources, [settings, reading], study, progress) as run:
@@ -53,7 +58,7 @@ def measure_files(
         key = (METHOD_VERSION, settings.as_dict(), reading.as_dict())
         finished = run.each(work, cohort.scans, key=key, progress=portion(progress, 0.05, 0.95))
         size = next((row["pixel_size_mm"] for item in finished for row in item.rows if "fd_mode" in row), None)
-        summary = {"scales": scale_rows(settings.scales, size), "sod_line": settings.sod_line}
+        summary = {"scales": scale_rows(settings, size), "sod_line": settings.sod_line}
         return run.finish_scans("Radiograph texture", finished, COLUMNS, summary=summary)
 
 
@@ -66,7 +71,7 @@ def train_model(
     cache: CacheSettings | None = None,
     progress: Progress = silent,
 ) -> Results:
-    from bonerisk.learning.finishing import finish_training
+    """Validate a pipeline on a labelled cohort by nested cross-validation, and write its model."""
     from bonerisk.learning.training import check_trainable, train
     from bonerisk.texture.pipelines import make_scorer
 
@@ -78,12 +83,12 @@ def train_model(
         raise InputError("--pair-presets is for three classes. For two, choose their --preset.")
     with Run("texture train", cohort.sources, [settings, reading], study, progress) as run:
         features = _settled(settings, cohort.scans, reading, portion(progress, 0, 0.03))
-        scales = model_scales(settings.pipeline, features)
+        # Sizes that do not suit the analysis pixel are refused now, rather than by every scan.
+        model_scales(settings.pipeline, features)
         recipe = Recipe(settings.pipelines, features, _part(RegionSettings, settings), reading)
         share = 0.9 if settings.pipelines == ("ensemble",) else 0.2
-        found = _Described.of(
-            run, cohort.scans, recipe, portion(progress, 0.03, share), FeatureCache.at(cache.cache if cache else None)
-        )
+        store = FeatureCache.at(cache.cache if cache else None)
+        found = Described.of(run, cohort.scans, recipe, portion(progress, 0.03, share), store)
 
         starts = np.cumsum([0, *map(len, found.names.values())]).tolist()
         scorers = {p: make_scorer(p, found.names[p], settings, at) for p, at in zip(found.names, starts, strict=False)}
@@ -93,35 +98,11 @@ def train_model(
             found.scans,
             cohort.classes,
             settings,
-            rivals=dict(scorers),
-            extras=recipe.extras,
+            rivals={str(name): rival for name, rival in scorers.items()},
+            extras=recipe.extras(found.conditions),
             progress=portion(progress, share, 0.95),
         )
-        fits: dict[str, Any] = {
-            f"{cohort.classes[pair.higher]} against {cohort.classes[pair.lower]}": pair.scorer
-            for pair in training.model.pairs
-        }
-        tables = {name: scorer.tables() for name, scorer in fits.items()}
-        return finish_training(
-            run,
-            f"Radiograph texture: {_TITLES[settings.pipeline]}",
-            training,
-            sections=[
-                *(fit_section(f"What the model learnt: {name}", of_pair) for name, of_pair in tables.items()),
-                scale_section(scales),
-                *overview.contact_sheet(found.finished, [column for column in COLUMNS if column.headline]),
-            ],
-            notes=found.notes,
-            summary={
-                "pipeline": settings.pipeline,
-                "pixel_size_mm": features.pixel_size,
-                "scales": scales,
-                "fitted": tables,
-            },
-            files={"features.csv": found.rows()},
-            failures=failures_of(found.finished),
-            scans=found.attempted,
-        )
+        return _finish_training(run, training, found, recipe)
 
 
 def score_files(
@@ -134,6 +115,7 @@ def score_files(
     study: StudySettings | None = None,
     progress: Progress = silent,
 ) -> Results:
+    """Score each of `inputs`, or each row of a cohort `table`. Labels in it validate the model."""
     import bonerisk.texture.pipelines  # noqa: F401
     from bonerisk.learning.finishing import finish_scoring
     from bonerisk.learning.model import load_model
@@ -147,66 +129,55 @@ def score_files(
     covariate_values(model, cohort.scans, settings)
     recipe = Recipe.of_model(model.extras, _part(RegionSettings, settings), reading)
     with Run("texture score", [*cohort.sources, model_file], [settings, reading], study, progress) as run:
-        found = _Described.of(run, cohort.scans, recipe, portion(progress, 0, 0.95))
-        pictures = (
-            found.finished[0].sections if len(found.finished) == 1 else overview.contact_sheet(found.finished, [])
-        )
+        found = Described.of(run, cohort.scans, recipe, portion(progress, 0, 0.95))
+        limits = model.extras.get("limits", {})
+        doubts = [conditions.doubt(row, limits) for row in found.conditions]
+        scoring = score(model, found.features, found.scans, cohort.classes, settings, doubts=doubts)
+        rows = [{**row, **own} for row, own in zip(scoring.rows, found.conditions, strict=True)]
+        first, *others = found.finished
         return finish_scoring(
             run,
             "Radiograph texture score",
-            score(model, found.features, found.scans, cohort.classes, settings),
-            sections=pictures,
+            replace(scoring, rows=rows),
+            columns=conditions.COLUMNS,
+            sections=overview.contact_sheet(found.finished, []) if others else first.sections,
             notes=found.notes,
-            summary={"pipeline": recipe.pipelines[0], "pixel_size_mm": recipe.features.pixel_size},
+            summary={"pipeline": recipe.pipelines[0], "pixel_size_mm": recipe.features.pixel_size, "limits": limits},
             failures=failures_of(found.finished),
             scans=found.attempted,
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Described:
-    """A row of `features` for each of `scans`, which are one per region. `names` are the columns, by pipeline."""
+def _finish_training(run: Run, training: "Training", found: Described, recipe: Recipe) -> Results:
+    from bonerisk.learning.finishing import finish_training
 
-    finished: Sequence[Finished]
-    scans: Sequence[Scan]
-    features: np.ndarray
-    names: dict[Any, list[str]]
-
-    @classmethod
-    def of(
-        cls, run: Run, scans: Sequence[Scan], recipe: Recipe, progress: Progress, cache: FeatureCache | None = None
-    ) -> Self:
-        # Labels and covariates have no bearing on features, so editing them must not redo finished scans.
-        bare = [
-            replace(scan, fields={name: scan.fields[name] for name in FIELDS if name in scan.fields}) for scan in scans
-        ]
-        key = (METHOD_VERSION, asdict(recipe))
-        done = run.each(partial(describe_scan, recipe=recipe, cache=cache), bare, progress=progress, key=key)
-        if cache:
-            cache.prune()
-        finished = [replace(item, scan=scan) for item, scan in zip(done, scans, strict=True)]
-        regions = [_region_scan(item.scan, row) for item in finished for row in item.rows if "error" not in row]
-        good = [item for item in finished if not item.error]
-        names = {pipeline: good[0].array(pipeline).astype(str).tolist() for pipeline in recipe.pipelines}
-        return cls(finished, regions, np.vstack([item.array("features") for item in good]), names)
-
-    @property
-    def attempted(self) -> list[Scan]:
-        """One per region too, with those that failed."""
-        return [_region_scan(item.scan, row) for item in self.finished for row in item.rows or [{}]]
-
-    @property
-    def notes(self) -> list[str]:
-        if len(self.finished) == 1:
-            return list(self.finished[0].notes)
-        return [note.text for note in overview.note_blocks(self.finished)]
-
-    def rows(self) -> list[Row]:
-        names = [name for of_pipeline in self.names.values() for name in of_pipeline]
-        return [
-            {"subject": scan.subject, **scan.fields, **dict(zip(names, values, strict=True))}
-            for scan, values in zip(self.scans, self.features.tolist(), strict=True)
-        ]
+    model, pipeline = training.model, recipe.pipelines[0]
+    fits: dict[str, Any] = {
+        f"{model.classes[p.higher]} against {model.classes[p.lower]}": p.scorer for p in model.pairs
+    }
+    tables = {name: scorer.tables() for name, scorer in fits.items()}
+    scales = model_scales(pipeline, recipe.features)
+    return finish_training(
+        run,
+        f"Radiograph texture: {_TITLES[pipeline]}",
+        training,
+        sections=[
+            *(fit_section(f"What the model learnt: {name}", of_pair) for name, of_pair in tables.items()),
+            scale_section(scales),
+            *overview.contact_sheet(found.finished, conditions.COLUMNS),
+        ],
+        notes=[*conditions.confounder_notes(found.scans, found.conditions, model.classes), *found.notes],
+        summary={
+            "pipeline": pipeline,
+            "pixel_size_mm": recipe.features.pixel_size,
+            "scales": scales,
+            "limits": model.extras["limits"],
+            "fitted": tables,
+        },
+        files={"features.csv": found.rows()},
+        failures=failures_of(found.finished),
+        scans=found.attempted,
+    )
 
 
 def _settled(
@@ -219,10 +190,6 @@ def _settled(
     features = settle_scale(features, scans, reading, progress)
     is_free = settings.pipelines == ("ensemble",) and not settings.pixel_size
     return features.no_finer_than_needed() if is_free else features
-
-
-def _region_scan(scan: Scan, row: Row) -> Scan:
-    return replace(scan, fields={**scan.fields, "level": row["level"]}) if "level" in row else scan
 
 
 def _with_region(cohort: Cohort, region: Path | str | None, levels: str | None) -> Cohort:

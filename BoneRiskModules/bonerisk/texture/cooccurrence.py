@@ -1,7 +1,7 @@
 """Grey-level co-occurrence matrices, and four measures of each, as MATLAB defines them."""
 
 import math
-from functools import partial
+from functools import reduce
 
 import numpy as np
 
@@ -21,18 +21,18 @@ def grey_levels(region: np.ndarray) -> np.ndarray:
     return np.fmin(np.minimum(region * LEVELS, LEVELS - 1), LEVELS).astype(np.uint8)
 
 
-def block_counts(levels: np.ndarray) -> np.ndarray:
-    """How often each 2 × 2 block of levels occurs, indexed [a, b, c, d] for a b over c d."""
-    padded = np.pad(levels.astype(np.uint8, copy=False), 1, constant_values=LEVELS)
-    count, height, rows = partial(_count_blocks, padded), len(padded) - 1, 1 + _SLAB_PIXELS // padded.shape[1]
-    counts = count(0, height) if height <= rows else np.sum(in_slabs(count, height, rows), axis=0)
-    return counts.reshape((_BASE,) * 4)
-
-
 def cooccurrence(levels: np.ndarray) -> np.ndarray:
     """Counts of each ordered pair of levels, one matrix per angle. Pairs that leave the region are not counted."""
-    # All four pairs lie within a 2 × 2 block, so one pass over the image serves them all.
-    blocks = block_counts(levels)
+    padded = np.full(np.add(levels.shape, 2), LEVELS, np.uint8)
+    padded[1:-1, 1:-1] = levels
+
+    def count(start: int, stop: int) -> np.ndarray:
+        counts = np.zeros(_BASE**4, np.int64)
+        _count_blocks(padded[start : stop + 1], np.empty(padded.shape[1] - 1, np.uint16), counts)
+        return counts
+
+    # All four pairs lie within a 2 × 2 block, a b over c d, so one pass over the image serves them all.
+    blocks = reduce(np.add, in_slabs(count, len(padded) - 1, 1 + _SLAB_PIXELS // padded.shape[1])).reshape([_BASE] * 4)
     return np.array([np.einsum(f"abcd->{pair}", blocks) for pair in ("cd", "cb", "ca", "da")])[:, :LEVELS, :LEVELS]
 
 
@@ -57,13 +57,10 @@ def glcm_features(levels: np.ndarray) -> dict[str, float]:
 
 
 @kernel
-def _count_blocks(padded: np.ndarray, start: int, stop: int) -> np.ndarray:
-    counts = np.zeros(_BASE**4, np.int64)
-    codes = np.empty(padded.shape[1] - 1, np.uint16)
-    for y in range(start, stop):
-        a, b, c, d = padded[y], padded[y, 1:], padded[y + 1], padded[y + 1, 1:]
+def _count_blocks(rows: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> None:
+    for y in range(len(rows) - 1):
+        upper, lower = rows[y], rows[y + 1]
         for x in range(len(codes)):
-            codes[x] = ((a[x] * _BASE + b[x]) * _BASE + c[x]) * _BASE + d[x]
+            codes[x] = ((upper[x] * _BASE + upper[x + 1]) * _BASE + lower[x]) * _BASE + lower[x + 1]
         for x in range(len(codes)):
             counts[codes[x]] += 1
-    return counts

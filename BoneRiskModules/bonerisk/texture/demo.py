@@ -13,17 +13,17 @@ from bonerisk.io import ReadSettings
 from bonerisk.learning.modelfile import MODEL_FILE
 from bonerisk.learning.training import train
 from bonerisk.progress import Progress, portion, silent
-from bonerisk.report.blocks import Gallery, Note, Section
 from bonerisk.report.pictures import slice_picture
 from bonerisk.settings import SeededSettings
+from bonerisk.study.examples import finish_example
 from bonerisk.study.outcome import Content
 from bonerisk.study.run import Results, Run
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 from bonerisk.texture import synthetic
 from bonerisk.texture.commands import train_model
-from bonerisk.texture.features import pipeline_features
+from bonerisk.texture.describing import Recipe
+from bonerisk.texture.patch import cut_patch
 from bonerisk.texture.pipelines import make_scorer
-from bonerisk.texture.scans import Recipe
 from bonerisk.texture.settings import CacheSettings, ModelSettings, RegionSettings, TextureTrainSettings
 
 _CLASSES = ("control", "osteoporosis")
@@ -32,7 +32,7 @@ _CORNERS_HEADER = "# Markups fiducial file version = 4.11\n# CoordinateSystem = 
 
 def write_example(
     settings: SeededSettings | None = None,
-    study: StudySettings | None = None,
+    study: OutputSettings | None = None,
     progress: Progress = silent,
     with_model: bool = True,
 ) -> Results:
@@ -46,20 +46,18 @@ def write_example(
             "vertebra.nrrd": vertebra,
             "corners.fcsv": _CORNERS_HEADER + "".join(points),
             "cohort.csv": [
-                {"subject": name, "image": f"images/{name}.nrrd", "label": _CLASSES[label]}
+                {"subject": name, "image": f"images/{name}.nrrd", "label": _CLASSES[label], "synthetic": 1}
                 for name, (_, label) in people.items()
             ],
         }
         if with_model:
             progress(0.2, "Training the example's model")
             files[MODEL_FILE] = _model_of(people)
-        rows = [{"file": name} for name in files]
         files |= {f"images/{name}.nrrd": image for name, (image, _) in people.items()}
         pictures = [slice_picture(vertebra.voxels[0], "vertebra.nrrd")]
         pictures += [slice_picture(image.voxels[0], name) for name, (image, _) in list(people.items())[:2]]
-        section = Section("Example", [Note("These images are synthetic."), Gallery(pictures, 260)])
         headline = "Wrote a synthetic vertebra with its corners, and a synthetic cohort."
-        return run.finish("Radiograph texture example", rows, [section], summary={"headline": headline}, files=files)
+        return finish_example(run, headline, files, pictures)
 
 
 def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
@@ -76,15 +74,22 @@ def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
         )
 
 
+def small_scan() -> Image:
+    """The least that `measure` needs in order to run every kernel."""
+    return synthetic.bone_patch(0.4, 1, 80)
+
+
 def _model_of(people: Mapping[str, tuple[Image, int]]) -> bytes:
     settings, features = TextureTrainSettings(repeats=2), ModelSettings(pixel_size=synthetic.PIXEL_SIZE)
-    rows = [pipeline_features(image.voxels[0].astype(float), "ensemble", features) for image, _ in people.values()]
+    recipe = Recipe(("ensemble",), features, RegionSettings(), ReadSettings())
+    described = [recipe.describe(cut_patch(image, None, recipe.where, features)) for image, _ in people.values()]
+    rows = [row for _, (row,) in described]
     training = train(
         make_scorer("ensemble", list(rows[0]), settings),
         np.array([list(row.values()) for row in rows]),
-        [Scan(name, fields={"label": _CLASSES[label]}) for name, (_, label) in people.items()],
+        [Scan(name, fields={"label": _CLASSES[label], "synthetic": "1"}) for name, (_, label) in people.items()],
         _CLASSES,
         settings,
-        extras=Recipe(("ensemble",), features, RegionSettings(), ReadSettings()).extras,
+        extras=recipe.extras([conditions for conditions, _ in described]),
     )
     return training.model.to_bytes("texture")

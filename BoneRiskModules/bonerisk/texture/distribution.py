@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
-from bonerisk.compiled import fast_kernel
 from bonerisk.errors import InputError
 
 FEWEST_PIXELS = 1000
-_MODE_STEP = 0.001
-_MODE_STEPS = 11
-_ENTROPY_LEVELS = 65536
+# Cui et al.'s window for the mode is 11 steps wide.
+_STEP, _WINDOW_STEPS = 0.001, 11
 
 
 def require_pixels(count: int, measure: str) -> None:
@@ -23,41 +21,42 @@ def require_pixels(count: int, measure: str) -> None:
 
 def moments(values: np.ndarray) -> dict[str, float]:
     """Mean, SD (divisor n − 1), skewness and kurtosis (3 for a normal distribution, NaN for equal values)."""
-    mean = float(values.mean())
-    second, third, fourth = _central_moments(values, mean)
+    mean, count = float(values.mean()), len(values)
+    deviation = values - mean
+    square = deviation * deviation
+    second = float(square.mean())
     if second <= (1e-12 * mean) ** 2:
         return {"mean": mean, "sd": 0.0, "skewness": math.nan, "kurtosis": math.nan}
-    sd = math.sqrt(second * len(values) / (len(values) - 1))
+    third, fourth = (float(np.einsum("i,i", square, factor)) / count for factor in (deviation, square))
+    sd = math.sqrt(second * count / (count - 1))
     return {"mean": mean, "sd": sd, "skewness": third / second**1.5, "kurtosis": fourth / second**2}
 
 
 def mode(values: np.ndarray) -> float:
     """The centre of the fullest window of width 0.011, moved in steps of 0.001. Ties take the middle one."""
-    steps = np.rint(values * (1 / _MODE_STEP)).astype(np.int64)
-    lowest = steps.min()
-    steps -= lowest
-    counts = np.convolve(np.bincount(steps), np.ones(_MODE_STEPS, np.int64))
+    counts, first_centre = _window_counts(values)
     fullest = np.flatnonzero(counts == counts.max())
-    return round(float(fullest[len(fullest) // 2] - _MODE_STEPS // 2 + lowest) * _MODE_STEP, 3)
+    return round(float(first_centre + fullest[len(fullest) // 2]) * _STEP, 3)
 
 
-def shannon_entropy(values: np.ndarray) -> float:
-    """In bits, after the range of the values is cut into 65,536 levels."""
-    low, span = values.min(), np.ptp(values)
-    if span < 1e-9:
-        return 0.0
-    counts = np.bincount(np.rint((values - low) * ((_ENTROPY_LEVELS - 1) / span)).astype(np.intp))
-    shares = counts[counts > 0] / len(values)
-    return float(-(shares * np.log2(shares)).sum())
+def entropy(values: np.ndarray) -> float:
+    """Shannon's, in bits, of the values in bins of 0.011, averaged over where the bins start.
+
+    Cui et al. take 65,536 bins. Few regions fill those, so that entropy mostly counts the region's pixels.
+    """
+    counts, _ = _window_counts(values)
+    return bits(counts / len(values)) / _WINDOW_STEPS
 
 
-@fast_kernel
-def _central_moments(values: np.ndarray, mean: float) -> tuple[float, float, float]:
-    second = third = fourth = 0.0
-    for index in range(len(values)):
-        deviation = values[index] - mean
-        square = deviation * deviation
-        second += square
-        third += square * deviation
-        fourth += square * square
-    return second / len(values), third / len(values), fourth / len(values)
+def bits(shares: np.ndarray) -> float:
+    """−Σ p·log₂(p)."""
+    shares = shares[shares > 0]
+    return float((shares * np.log2(1 / shares)).sum())
+
+
+def _window_counts(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """How many values each window holds, and the first window's centre in steps."""
+    steps = np.rint(values * (1 / _STEP)).astype(np.int64)
+    lowest = int(steps.min())
+    steps -= lowest
+    return np.convolve(np.bincount(steps), np.ones(_WINDOW_STEPS, np.int64)), lowest - _WINDOW_STEPS // 2

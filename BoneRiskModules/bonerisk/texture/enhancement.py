@@ -9,6 +9,8 @@ from bonerisk.texture.filters import gaussian_mean, inside, local_mean
 
 WHITE = 65535
 EQUALISED_LEVELS = 64
+# Dehazing: the centile that is taken for the light, and the window and the blur of the dark channel, in pixels.
+_LIGHT_CENTILE, _DARK_WINDOW, _DARK_SIGMA = 99.9, 15, 4
 
 
 def enhance(region: np.ndarray, sigma: float, haze: float) -> np.ndarray:
@@ -20,19 +22,19 @@ def flat_field(region: np.ndarray, sigma: float) -> np.ndarray:
     """Divide out shading that is wider than `sigma` pixels, and keep the mean. Values must not be negative."""
     shading = gaussian_mean(region, sigma)
     shading[shading == 0] = np.inf
-    return region * inside(region).mean() / shading
+    return np.divide(region * inside(region).mean(), shading, out=shading)
 
 
 def dehaze(region: np.ndarray, amount: float) -> np.ndarray:
     """Raise the contrast by up to 1 / (1 − `amount`), most where even the darkest pixel nearby is bright."""
-    light = np.percentile(inside(region), 99.9)
+    light = np.percentile(inside(region), _LIGHT_CENTILE)
     if not amount or light <= 0:
         return region
     outside = np.isnan(region)
-    darkest = ndimage.minimum_filter(np.where(outside, np.inf, region), 15)
+    darkest = ndimage.minimum_filter(np.where(outside, np.inf, region), _DARK_WINDOW)
     darkest[outside] = np.nan
-    transmission = 1 - (amount / light) * gaussian_mean(darkest, 4)
-    return (region - light) / np.maximum(transmission, 0.1) + light
+    transmission = np.maximum(1 - (amount / light) * gaussian_mean(darkest, _DARK_SIGMA), 0.1)
+    return (region - light) / transmission + light
 
 
 def stretch(region: np.ndarray, percent: float = 1.0) -> np.ndarray:
@@ -46,11 +48,13 @@ def stretch(region: np.ndarray, percent: float = 1.0) -> np.ndarray:
 def wiener(region: np.ndarray) -> np.ndarray:
     """The adaptive 3 × 3 filter, which takes the mean local variance for noise."""
     mean = local_mean(region, np.ones(3))
-    variance = np.maximum(local_mean(region * region, np.ones(3)) - mean * mean, 0)
+    variance = local_mean(region * region, np.ones(3))
+    variance -= mean * mean
     noise = inside(variance).mean()
-    if not noise:
+    if noise <= 0:
         return mean
-    return mean + (1 - noise / np.maximum(variance, noise)) * (region - mean)
+    gain = 1 - noise / np.maximum(variance, noise, out=variance)
+    return np.add(mean, np.subtract(region, mean, out=variance) * gain, out=mean)
 
 
 def equalise(region: np.ndarray) -> np.ndarray:

@@ -5,14 +5,22 @@ reaches a NaN becomes NaN itself, so no pixel outside the region enters any stat
 """
 
 import math
-from functools import partial
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
-from bonerisk.compiled import fast_kernel
+from bonerisk.imaging.filters import correlate, gaussian
 from bonerisk.threads import in_slabs
 
-SLAB_ROWS = 100
+Value = TypeVar("Value")
+# A slab stays in the cache, unless it would be so thin that the rows around it cost more than its own.
+_SLAB_PIXELS, _FEWEST_ROWS = 2**15, 64
+
+
+def over_rows(work: Callable[[int, int], Value], shape: tuple[int, ...]) -> list[Value]:
+    """Call `work(start, stop)` for slabs of an image's rows, on all cores."""
+    return in_slabs(work, shape[0], max(_FEWEST_ROWS, _SLAB_PIXELS // shape[1]))
 
 
 def disc_widths(radius: int) -> np.ndarray:
@@ -21,12 +29,8 @@ def disc_widths(radius: int) -> np.ndarray:
 
 
 def disc_size(radius: int) -> int:
+    """How many pixels that disc holds."""
     return int((2 * disc_widths(radius) + 1).sum())
-
-
-def surround(region: np.ndarray, margin: int) -> np.ndarray:
-    """The region with `margin` more pixels of outside on every side."""
-    return np.pad(region, margin, constant_values=np.nan)
 
 
 def inside(region: np.ndarray) -> np.ndarray:
@@ -39,46 +43,24 @@ def box_mean(region: np.ndarray, width: float) -> np.ndarray:
     """The mean over a centred square, whose edge pixels count by the share of them that it covers."""
     reach = math.ceil((width - 1) / 2)
     cover = np.minimum(1, (width + 1) / 2 - abs(np.arange(-reach, reach + 1)))
-    return _correlate(surround(region, reach), cover / width) if reach else region
+    return _filtered(region, cover / width) if reach else region
 
 
 def local_mean(region: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The separably weighted mean of the pixels nearby that lie in the region, mirrored at the array's edge."""
-    mirrored = np.pad(region, len(weights) // 2, "symmetric")
-    weights = weights / weights.sum()
-    outside = np.isnan(mirrored)
+    weights, outside = weights / weights.sum(), np.isnan(region)
     if not outside.any():
-        return _correlate(mirrored, weights)
-    mirrored[outside] = 0
-    share = _correlate((~outside).astype(float), weights)
-    share[np.isnan(region)] = np.nan
-    return _correlate(mirrored, weights) / share
+        return _filtered(region, weights)
+    mean, share = _filtered(np.where(outside, 0, region), weights), _filtered(~outside, weights)
+    share[outside] = np.nan
+    return np.divide(mean, share, out=mean)
 
 
 def gaussian_mean(region: np.ndarray, sigma: float) -> np.ndarray:
     """`local_mean` with a Gaussian that is cut off at 2σ, as MATLAB's is."""
-    reach = math.ceil(2 * sigma)
-    return local_mean(region, np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2))
+    return local_mean(region, gaussian(sigma, math.ceil(2 * sigma)))
 
 
-def _correlate(padded: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    out = np.empty(np.subtract(padded.shape, len(weights) - 1))
-    in_slabs(partial(_correlate_rows, np.ascontiguousarray(padded, float), weights, out), len(out), SLAB_ROWS)
-    return out
-
-
-@fast_kernel
-def _correlate_rows(padded: np.ndarray, weights: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    line = np.empty(padded.shape[1])
-    for y in range(start, stop):
-        line[:] = 0
-        for k in range(len(weights)):
-            source, weight = padded[y + k], weights[k]
-            for x in range(len(line)):
-                line[x] += weight * source[x]
-        target = out[y]
-        target[:] = 0
-        for k in range(len(weights)):
-            source, weight = line[k:], weights[k]
-            for x in range(len(target)):
-                target[x] += weight * source[x]
+def _filtered(plane: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    # As a volume one voxel deep, whose slabs are rows.
+    return correlate(plane[:, None], [weights[:, None, None], weights[None, None]], np.float64)[:, 0]

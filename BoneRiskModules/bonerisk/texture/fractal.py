@@ -8,15 +8,11 @@ import numpy as np
 
 from bonerisk.compiled import fast_kernel
 from bonerisk.texture import distribution
-from bonerisk.texture.filters import SLAB_ROWS, box_mean, disc_size, disc_widths, inside, surround
-from bonerisk.threads import in_slabs
+from bonerisk.texture.filters import box_mean, disc_size, disc_widths, inside, over_rows
 
 LAGS = (3, 5, 7, 9)
 _LAG_RADIUS = 9
 _KEPT_SHARE = 0.8
-
-# Given `start` and `stop`, the mean step in grey level around each pixel of those rows, at one scale.
-_Steps = Callable[[int, int], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,33 +22,17 @@ class FractalMap:
     dimension: np.ndarray
     residual: np.ndarray
 
-    def features(self) -> dict[str, float]:
-        """Mean, mode, SD, skewness, kurtosis and entropy of the 80% of pixels that fit best."""
+    def best_fitted(self) -> np.ndarray:
+        """The dimensions of the 80% of pixels that fit best."""
         residuals = inside(self.residual)
         distribution.require_pixels(len(residuals), "the fractal dimension")
         last = math.ceil(_KEPT_SHARE * len(residuals)) - 1
-        kept = self.dimension[self.residual <= np.partition(residuals, last)[last]]
-        return {
-            "mode": distribution.mode(kept),
-            **distribution.moments(kept),
-            "entropy": distribution.shannon_entropy(kept),
-        }
+        return self.dimension[self.residual <= np.partition(residuals, last)[last]]
 
 
 def lag_dimension(enhanced: np.ndarray) -> FractalMap:
     """The blanket dimension from differences at lags of 3, 5, 7 and 9 pixels. It is nearly unbiased."""
-    padded = surround(enhanced, _LAG_RADIUS + max(LAGS))
-    widths = disc_widths(_LAG_RADIUS)
-
-    def steps(lag: int) -> _Steps:
-        def rows(start: int, stop: int) -> np.ndarray:
-            out = np.zeros((stop - start, enhanced.shape[1]))
-            _lag_steps(padded, lag, max(LAGS), widths, start, out)
-            return out / disc_size(_LAG_RADIUS)
-
-        return rows
-
-    return _fit(enhanced.shape, LAGS, [steps(lag) for lag in LAGS])
+    return _fit(enhanced, _LAG_RADIUS + max(LAGS), LAGS, lambda slab: [_lag_steps(slab, lag) for lag in LAGS])
 
 
 def binned_dimension(enhanced: np.ndarray, smallest: int, largest: int) -> FractalMap:
@@ -60,22 +40,14 @@ def binned_dimension(enhanced: np.ndarray, smallest: int, largest: int) -> Fract
 
     Binning smooths, so it reads high; it ranks roughness correctly.
     """
-    margin = 2 * largest + 2
-    radii = range(smallest, largest + 1)
-    bins = [(2 * largest + 1) / (2 * radius + 1) for radius in radii]
+    widths = {radius: (2 * largest + 1) / (2 * radius + 1) for radius in range(smallest, largest + 1)}
+    # To the far side of the widest bin that adjoins the disc.
+    margin = math.ceil((smallest + 1.5) * widths[smallest]) + 1
 
-    def steps(radius: int, width: float) -> _Steps:
-        padded = surround(box_mean(enhanced, width), margin)
-        positions = margin + np.round(width * np.arange(-radius, radius + 2), 9)
+    def steps(slab: np.ndarray) -> list[np.ndarray]:
+        return [_binned_steps(slab, margin, radius, width) for radius, width in widths.items()]
 
-        def rows(start: int, stop: int) -> np.ndarray:
-            out = np.zeros((stop - start, enhanced.shape[1]))
-            _binned_steps(padded, positions, disc_widths(radius), start, out)
-            return out / disc_size(radius)
-
-        return rows
-
-    return _fit(enhanced.shape, bins, [steps(radius, width) for radius, width in zip(radii, bins, strict=True)])
+    return _fit(enhanced, margin, list(widths.values()), steps)
 
 
 def box_dimension(pattern: np.ndarray, sizes: Sequence[int] = (1, 2, 4, 8, 16)) -> float:
@@ -97,88 +69,93 @@ def box_dimension(pattern: np.ndarray, sizes: Sequence[int] = (1, 2, 4, 8, 16)) 
     return float(-np.polyfit(np.log(sizes), np.log(counts), 1)[0]) if all(counts) else math.nan
 
 
-def _fit(shape: tuple[int, ...], scales: Sequence[float], steps: Sequence[_Steps]) -> FractalMap:
-    """Fit ln(area) against ln(scale) at every pixel, a slab at a time so that the areas stay in the cache."""
+def _fit(
+    enhanced: np.ndarray, margin: int, scales: Sequence[float], steps: Callable[[np.ndarray], list[np.ndarray]]
+) -> FractalMap:
+    """Fit ln(area) against ln(scale) at every pixel.
+
+    Given a slab with `margin` more pixels all round, `steps` gives the mean step in grey around each, scale by scale.
+    """
     centred = np.log(scales) - np.log(scales).mean()
-    result = FractalMap(np.empty(shape), np.empty(shape))
+    padded = np.pad(enhanced, margin, constant_values=np.nan)
+    result = FractalMap(np.empty(enhanced.shape), np.empty(enhanced.shape))
 
     def fit_rows(start: int, stop: int) -> None:
-        areas = np.stack([rows(start, stop) / scale for rows, scale in zip(steps, scales, strict=True)])
-        areas += 1
-        _fit_lines(centred, np.log(areas, out=areas), result.dimension[start:stop], result.residual[start:stop])
+        areas = np.array(steps(padded[start : stop + 2 * margin]))
+        for area, scale in zip(areas, scales, strict=True):
+            area *= 1 / scale
+            area += 1
+        misfit = np.log(areas, out=areas)
+        misfit -= misfit.mean(0)
+        slope = np.einsum("k,kyx->yx", centred / (centred @ centred), misfit)
+        for of_scale, log_scale in zip(misfit, centred, strict=True):
+            of_scale -= log_scale * slope
+        result.dimension[start:stop], result.residual[start:stop] = 2 - slope, np.einsum("kyx,kyx->yx", misfit, misfit)
 
-    in_slabs(fit_rows, shape[0], SLAB_ROWS // 2)
+    over_rows(fit_rows, enhanced.shape)
     return result
 
 
-@fast_kernel
-def _fit_lines(centred: np.ndarray, areas: np.ndarray, dimension: np.ndarray, residual: np.ndarray) -> None:
-    count, height, width = areas.shape
-    spread = 0.0
-    for k in range(count):
-        spread += centred[k] ** 2
-    for y in range(height):
-        mean, slope, misfit = np.zeros(width), np.zeros(width), np.zeros(width)
-        for k in range(count):
-            for x in range(width):
-                mean[x] += areas[k, y, x] / count
-                slope[x] += areas[k, y, x] * (centred[k] / spread)
-        for k in range(count):
-            for x in range(width):
-                misfit[x] += (areas[k, y, x] - mean[x] - slope[x] * centred[k]) ** 2
-        for x in range(width):
-            dimension[y, x], residual[y, x] = 2 - slope[x], misfit[x]
+def _lag_steps(slab: np.ndarray, lag: int) -> np.ndarray:
+    """Half the steps to the four pixels `lag` away, averaged over the disc around each pixel."""
+    spare = max(LAGS) - lag
+    near = slab[spare : len(slab) - spare, spare : slab.shape[1] - spare]
+    across = abs(near[lag:-lag, lag:] - near[lag:-lag, :-lag])
+    down = abs(near[lag:, lag:-lag] - near[:-lag, lag:-lag])
+    steps = across[:, lag:] + across[:, :-lag]
+    steps += down[lag:]
+    steps += down[:-lag]
+    return _disc_sums(steps, _LAG_RADIUS) / (2 * disc_size(_LAG_RADIUS))
+
+
+def _disc_sums(values: np.ndarray, radius: int) -> np.ndarray:
+    """Over each disc that lies within the array. Column sums grow outwards, and serve the disc's columns in turn."""
+    height, width = np.subtract(values.shape, 2 * radius)
+    columns, total = values[radius : radius + height].copy(), np.zeros((height, width))
+    for reach in range(1, radius + 1):
+        columns += values[radius - reach :][:height]
+        columns += values[radius + reach :][:height]
+        for left in np.flatnonzero(disc_widths(radius) == reach):
+            total += columns[:, left : left + width]
+    return total
+
+
+def _binned_steps(slab: np.ndarray, margin: int, radius: int, width: float) -> np.ndarray:
+    """The steps to the next bin, rightwards and downwards, averaged over the disc of bins around each pixel."""
+    positions = margin + np.round(width * np.arange(-radius, radius + 2), 9)
+    # At a whole position both ends are one pixel, so that a NaN next to it does no harm.
+    between = np.floor(positions).astype(np.int64), np.ceil(positions).astype(np.int64), positions % 1
+    total = np.zeros(np.subtract(slab.shape, 2 * margin))
+    room = np.empty(slab.shape[1]), np.empty((2, len(positions), total.shape[1]))
+    _add_binned_steps(box_mean(slab, width), *between, disc_widths(radius), *room, total)
+    return total / disc_size(radius)
 
 
 @fast_kernel
-def _binned_steps(padded: np.ndarray, positions: np.ndarray, widths: np.ndarray, start: int, out: np.ndarray) -> None:
-    """Add up the steps to the next bin, rightwards and downwards, over the disc of bins around each pixel."""
-    radius, width = len(widths) // 2, out.shape[1]
-    line = np.empty(padded.shape[1])
-    above, below = np.empty((len(positions), width)), np.empty((len(positions), width))
-    for y in range(len(out)):
-        total = out[y]
-        for i in range(len(positions)):
-            # At a whole position both ends are one pixel, so that a NaN next to it does no harm.
-            upper, lower = padded[start + y + int(positions[i])], padded[start + y + math.ceil(positions[i])]
-            share = positions[i] % 1
+def _add_binned_steps(
+    means: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    shares: np.ndarray,
+    widths: np.ndarray,
+    line: np.ndarray,
+    bins: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Bins lie `shares` of the way from pixels `before` to `after`. `bins` holds the disc's last two rows of them."""
+    radius = len(widths) // 2
+    for y in range(len(totals)):
+        total = totals[y]
+        for i in range(len(shares)):
+            upper, lower, share = means[y + before[i]], means[y + after[i]], shares[i]
             for x in range(len(line)):
                 line[x] = upper[x] + share * (lower[x] - upper[x])
-            for j in range(len(positions)):
-                left, right, bins = line[int(positions[j]) :], line[math.ceil(positions[j]) :], below[j]
-                share = positions[j] % 1
-                for x in range(width):
-                    bins[x] = left[x] + share * (right[x] - left[x])
+            for j in range(len(shares)):
+                left, right, share, under = line[before[j] :], line[after[j] :], shares[j], bins[i & 1, j]
+                for x in range(len(total)):
+                    under[x] = left[x] + share * (right[x] - left[x])
             if i:
                 for j in range(radius - widths[i - 1], radius + widths[i - 1] + 1):
-                    here, beside, under = above[j], above[j + 1], below[j]
-                    for x in range(width):
-                        total[x] += abs(beside[x] - here[x]) + abs(under[x] - here[x])
-            above, below = below, above
-
-
-@fast_kernel
-def _lag_steps(padded: np.ndarray, lag: int, margin: int, widths: np.ndarray, start: int, out: np.ndarray) -> None:
-    """Add up half the steps to the four pixels `lag` away, over the disc around each pixel."""
-    radius = len(widths) // 2
-    steps = np.empty((len(out) + 2 * radius, out.shape[1] + 2 * radius))
-    for y in range(len(steps)):
-        row = start + y + margin
-        here, left, right = padded[row, margin:], padded[row, margin - lag :], padded[row, margin + lag :]
-        up, down, step = padded[row - lag, margin:], padded[row + lag, margin:], steps[y]
-        for x in range(len(step)):
-            grey = here[x]
-            step[x] = (abs(left[x] - grey) + abs(right[x] - grey) + abs(up[x] - grey) + abs(down[x] - grey)) / 2
-    column = np.empty(steps.shape[1])
-    for y in range(len(out)):
-        # Column sums grow outwards from the middle row; each serves the disc's columns of its height.
-        total = out[y]
-        for reach in range(radius + 1):
-            up, down = steps[y + radius - reach], steps[y + radius + reach]
-            for x in range(len(column)):
-                column[x] = column[x] + up[x] + down[x] if reach else up[x]
-            for j in range(len(widths)):
-                if widths[j] == reach:
-                    source = column[j:]
+                    here, beside, under = bins[~i & 1, j], bins[~i & 1, j + 1], bins[i & 1, j]
                     for x in range(len(total)):
-                        total[x] += source[x]
+                        total[x] += abs(beside[x] - here[x]) + abs(under[x] - here[x])

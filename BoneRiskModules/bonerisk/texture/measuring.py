@@ -30,7 +30,7 @@ class Texture:
         height, width = np.multiply(self.patch.grey.shape, size or np.nan)
         return {
             **self.features,
-            "region_pixels": int(np.count_nonzero(~np.isnan(self.patch.grey))),
+            "region_pixels": self.patch.pixel_count,
             "region_width_mm": width,
             "region_height_mm": height,
             "tilt_deg": self.patch.tilt,
@@ -51,6 +51,6 @@ def measure(image: Image, region: Region = None, settings: TextureSettings | Non
     """
     settings = settings or TextureSettings()
     patch = cut_patch(image, region, settings, settings)
-    found = all_features(patch.grey, settings.scales)
-    maps = {name: patch.image.with_voxels(values.astype(np.float32)) for name, values in found.maps.items()}
+    found = all_features(patch.grey, settings.scales(patch.pixel_size))
+    maps = {name: patch.image.with_voxels(values) for name, values in found.maps.items()}
     return Texture(found.features, maps, patch, settings)

@@ -11,7 +11,7 @@ from bonerisk.image import Image
 from bonerisk.memory import require_memory
 from bonerisk.texture.distribution import FEWEST_PIXELS
 from bonerisk.texture.outlines import Outline, fill
-from bonerisk.texture.scale import Projection
+from bonerisk.texture.scale import AT_THE_DETECTOR, Projection
 from bonerisk.texture.settings import FeatureSettings, RegionSettings
 
 # A mask on the image's grid, an outline, or None for the whole image.
@@ -19,12 +19,12 @@ Region = np.ndarray | Outline | None
 
 # Pixel sizes that agree to this share are the same.
 _SAME_SIZE = 0.005
-_MOST_ENLARGEMENT = 2.0
+_NOTABLE_ENLARGEMENT, _MOST_ENLARGEMENT = 1.2, 2.0
 _MOST_SATURATED = 0.1
 _NOTABLY_SATURATED = 0.02
 _BLANK_WIDTH = 15
 _LEAST_EXPOSED = 0.25
-_BYTES_PER_PIXEL = 200
+_BYTES_PER_PIXEL = 100
 # A cubic spline would smooth the noise, and set resampled images apart from the others.
 _SPLINE_DEGREE, _SPLINE_MARGIN = 11, 24
 
@@ -39,6 +39,8 @@ class Patch:
         One slice in the place that it came from, NaN outside the region.
     pixel_size
         In the patient, in mm. None if it is not known, or is ignored.
+    recorded_pixel
+        The same before any resampling.
     scale_source
         Where the pixel size comes from.
     tilt
@@ -49,6 +51,7 @@ class Patch:
 
     image: Image
     pixel_size: float | None
+    recorded_pixel: float | None
     scale_source: str
     tilt: float
     plane: Image
@@ -59,16 +62,17 @@ class Patch:
     def grey(self) -> np.ndarray:
         return self.image.voxels[0]
 
+    @property
+    def pixel_count(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.grey)))
+
 
 def cut_patch(image: Image, region: Region, where: RegionSettings, features: FeatureSettings) -> Patch:
     """Take the region's slice and pixels, check them, and resample them to the analysis pixel."""
     plane, mask = _plane_and_mask(image, region, where.slice)
-    if (count := int(mask.sum())) < FEWEST_PIXELS:
-        raise InputError(
-            f"The region is too small: it holds {count:,} pixels. Draw one of at least 70 pixels each way."
-            if count
-            else "The region does not overlap the image. Check that it was drawn on this one."
-        )
+    if not (count := np.count_nonzero(mask)):
+        raise InputError("The region does not overlap the image. Check that it was drawn on this one.")
+    _require_size(mask)
     box = bounding_box(mask)
     cut, within = plane.crop((slice(None), *box)), mask[box]
     require_memory(_BYTES_PER_PIXEL * within.size, "Analysing this region", "Draw a smaller one")
@@ -80,33 +84,46 @@ def cut_patch(image: Image, region: Region, where: RegionSettings, features: Fea
             "For the texture of bone, draw a region inside it."
         )
 
-    pixel_size, source = None, "none: in pixels"
+    pixel_size, recorded_pixel, source = None, None, "none: in pixels"
     if where.in_pixels or not image.has_spacing:
-        if features.pixel_size:
-            raise InputError(
-                f"The analysis is at {features.pixel_size:g} mm a pixel, and this image's pixel size is "
-                + (
-                    "ignored. Leave out --in-pixels."
-                    if image.has_spacing
-                    else "not known. Give it, as in --spacing 0.1."
-                )
-            )
+        _require_no_pixel_size(features.pixel_size, image)
         notes.append("No pixel size is used, so every scale is in pixels. Compare only with images from one set-up.")
     else:
         shrinkage, source = Projection.of(image).shrinkage(features.sod_line)
         own = np.array(cut.spacing[:2]) * shrinkage
-        pixel_size = features.pixel_size or float(own.max())
-        if source == "at the detector":
+        recorded_pixel = float(own.max())
+        pixel_size = features.pixel_size or recorded_pixel
+        if source == AT_THE_DETECTOR:
             notes.append("The pixel size is the detector's: the file does not say how much the bone is magnified.")
         if (abs(own / pixel_size - 1) > _SAME_SIZE).any():
-            notes.append(_resampling_note(own, pixel_size))
+            notes.append(_resampling_note(recorded_pixel, pixel_size))
             cut = _resampled(cut, pixel_size / shrinkage)
 
+    cut, tilt = _facing_right(cut, region, where.mirror)
+    return Patch(cut, pixel_size, recorded_pixel, source, tilt, plane, mask, (*image.notes, *notes))
+
+
+def _require_size(mask: np.ndarray) -> None:
+    if (count := np.count_nonzero(mask)) < FEWEST_PIXELS:
+        raise InputError(
+            f"The region is too small: it holds {count:,} pixels. Draw one of at least 70 pixels each way."
+        )
+
+
+def _require_no_pixel_size(pixel_size: float | None, image: Image) -> None:
+    if pixel_size:
+        state = "ignored. Leave out --in-pixels." if image.has_spacing else "not known. Give it, as in --spacing 0.1."
+        raise InputError(f"The analysis is at {pixel_size:g} mm a pixel, and this image's pixel size is {state}")
+
+
+def _facing_right(cut: Image, region: Region, mirror: bool) -> tuple[Image, float]:
+    """Mirrored if its landmarks face left or, where there are none, if asked. With the tilt that it then has."""
     outline = region if isinstance(region, Outline) else None
     faces_left = outline.faces_left(cut) if outline else None
-    if where.mirror if faces_left is None else faces_left:
-        cut = _mirrored(cut)
-    return Patch(cut, pixel_size, source, outline.tilt(cut) if outline else 0.0, plane, mask, (*image.notes, *notes))
+    if mirror if faces_left is None else faces_left:
+        origin = tuple(cut.points([0, 0, cut.shape[2] - 1]))
+        cut = replace(cut, voxels=cut.voxels[..., ::-1].copy(), origin=origin, direction=cut.direction * (-1, 1, 1))
+    return cut, outline.tilt(cut) if outline else 0.0
 
 
 def _plane_and_mask(image: Image, region: Region, chosen: int | None) -> tuple[Image, np.ndarray]:
@@ -187,19 +204,17 @@ def _grey_values(cut: Image, within: np.ndarray) -> tuple[np.ndarray, list[str]]
     return grey, notes
 
 
-def _resampling_note(own: np.ndarray, pixel_size: float) -> str:
-    enlargement = own.max() / pixel_size
+def _resampling_note(own: float, pixel_size: float) -> str:
+    enlargement = own / pixel_size
     if enlargement > _MOST_ENLARGEMENT * (1 + _SAME_SIZE):
         raise InputError(
-            f"The image's pixels of {own.max():.3g} mm are too coarse for an analysis at {pixel_size:.3g} mm. "
-            f"Check the pixel size, or measure and train with --pixel-size {own.max():.3g}."
+            f"The image's pixels of {own:.3g} mm are too coarse for an analysis at {pixel_size:.3g} mm. "
+            f"Check the pixel size, or measure and train with --pixel-size {own:.3g}."
         )
-    blurred = (
-        " Its own are coarser, so the papers' features will read it as smoother than it is."
-        if enlargement > 1.2
-        else ""
-    )
-    return f"The image was resampled to {pixel_size:.4g} mm a pixel.{blurred}"
+    note = f"The image was resampled to {pixel_size:.4g} mm a pixel."
+    if enlargement > _NOTABLE_ENLARGEMENT:
+        note += " Its own are coarser, so the papers' features will read it as smoother than it is."
+    return note
 
 
 def _resampled(cut: Image, size: float) -> Image:
@@ -208,6 +223,7 @@ def _resampled(cut: Image, size: float) -> Image:
 
     grey, outside = cut.voxels[0], np.isnan(cut.voxels[0])
     grid = respace(cut.with_voxels(outside), size, order=0)
+    _require_size(grid.voxels == 0)
     require_memory(_BYTES_PER_PIXEL * grid.voxels.size, "Analysing this region", "Draw a smaller one")
     if outside.any():
         # The spline reaches past the edge, and must find the region's own values there.
@@ -217,9 +233,3 @@ def _resampled(cut: Image, size: float) -> Image:
         running_sum = make_interp_spline(np.arange(len(sums)) + 0.5 - _SPLINE_MARGIN, sums, _SPLINE_DEGREE)
         grey = np.diff(running_sum(first + step * (np.arange(count + 1) - 0.5)), axis=0).T / step
     return grid.with_voxels(np.where(grid.voxels, np.nan, np.ascontiguousarray(grey).clip(0)))
-
-
-def _mirrored(cut: Image) -> Image:
-    """The columns in reverse, each still in its place."""
-    origin = tuple(cut.points([0, 0, cut.shape[2] - 1]))
-    return replace(cut, voxels=cut.voxels[..., ::-1].copy(), origin=origin, direction=cut.direction * (-1, 1, 1))

@@ -1,20 +1,19 @@
 """Cui et al.'s two measures of the local range of grey levels: lacunarity, and the entropy of the ranges."""
 
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
 from bonerisk.compiled import kernel
 from bonerisk.texture import distribution
 from bonerisk.texture.enhancement import WHITE
-from bonerisk.texture.filters import SLAB_ROWS, disc_size, disc_widths, inside
-from bonerisk.threads import in_slabs
+from bonerisk.texture.filters import disc_size, disc_widths, inside, over_rows
 
 # Boxes are as high as if the image were this wide, so that a region's size has no effect.
 _NOMINAL_WIDTH = 400
 _OUTSIDE = 256
 # Sums of n·log₂(n) are kept as whole multiples of this, so that sliding them along a row cannot drift.
-_BIT = 2.0**40
+_BIT = 2.0**38
 
 
 def lacunarity(enhanced: np.ndarray, box: int) -> float:
@@ -33,17 +32,27 @@ def entropy_map(enhanced: np.ndarray, range_radius: int, radius: int) -> np.ndar
     lowest, highest = (_over_disc(levels, range_radius, extreme) for extreme in (np.minimum, np.maximum))
     ranges = np.where(lowest < 0, np.int16(_OUTSIDE), highest - lowest).view(np.uint16)
     counts = np.arange(disc_size(radius) + 2)
-    terms = np.rint(_BIT * counts * np.log2(np.maximum(counts, 1))).astype(np.int64)
-    out = np.empty(enhanced.shape)
-    in_slabs(partial(_slide_entropy, ranges, disc_widths(radius), np.diff(terms), out), len(out), SLAB_ROWS)
-    return out
+    gains = np.diff(np.rint(_BIT * counts * np.log2(np.maximum(counts, 1))).astype(np.int64))
+    # The disc and its two rims, as offsets into the flattened ranges. Unsigned ones spare the check for negatives.
+    middles, widths = ranges.shape[1] * np.arange(2 * radius + 1) + radius, disc_widths(radius)
+    disc = np.concatenate([*map(np.arange, middles - widths, middles + widths + 1)])
+    offsets = [part.astype(np.uint64) for part in (disc, middles - widths, middles + widths + 1)]
+    entropy = np.empty(enhanced.shape)
+
+    def fill(start: int, stop: int) -> None:
+        histograms = np.zeros((stop - start, _OUTSIDE + 1), np.uint32)
+        _slide_sums(ranges[start:].ravel(), ranges.shape[1], *offsets, gains, histograms, entropy[start:stop])
+
+    over_rows(fill, entropy.shape)
+    np.subtract(gains[: len(disc)].sum(), entropy, out=entropy)
+    return np.divide(entropy, len(disc) * _BIT, out=entropy)
 
 
-def entropy_features(entropy: np.ndarray) -> dict[str, float]:
-    """Mode, mean, SD, skewness and kurtosis of an entropy map."""
+def entropy_values(entropy: np.ndarray) -> np.ndarray:
+    """Those of an entropy map, of which there must be enough."""
     values = inside(entropy)
     distribution.require_pixels(len(values), "the entropy map")
-    return {"mode": distribution.mode(values), **distribution.moments(values)}
+    return values
 
 
 def _levels(enhanced: np.ndarray, height: float) -> np.ndarray:
@@ -77,27 +86,26 @@ def _grid_sums(lowest: np.ndarray, highest: np.ndarray, box: int) -> np.ndarray:
 
 
 @kernel
-def _slide_entropy(
-    ranges: np.ndarray, widths: np.ndarray, gains: np.ndarray, out: np.ndarray, start: int, stop: int
+def _slide_sums(
+    ranges: np.ndarray,
+    stride: int,
+    disc: np.ndarray,
+    leaving: np.ndarray,
+    entering: np.ndarray,
+    gains: np.ndarray,
+    histograms: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """Slide the disc's histogram along each row. `gains[n]` is what Σ n·log₂(n) gains as a count passes n."""
-    radius, size = len(widths) // 2, len(gains) - 1
-    full = gains[:size].sum()
-    flat, stride = ranges.ravel(), ranges.shape[1]
-    # Unsigned indices spare the check for negative ones.
-    leaving, entering = np.empty(len(widths), np.uint64), np.empty(len(widths), np.uint64)
-    for y in range(start, stop):
-        counts, total = np.zeros(_OUTSIDE + 1, np.uint32), 0
-        for i in range(len(widths)):
-            leaving[i] = (y + i) * stride + radius - widths[i] - 1
-            entering[i] = (y + i) * stride + radius + widths[i]
-            for j in range(radius - widths[i], radius + widths[i] + 1):
-                total += gains[counts[ranges[y + i, j]]]
-                counts[ranges[y + i, j]] += 1
-        for x in range(out.shape[1]):
-            for i in range(len(widths) if x else 0):
-                gone, new = flat[leaving[i] + np.uint64(x)], flat[entering[i] + np.uint64(x)]
+    """Slide the disc's histogram along each row, with its Σ n·log₂(n). That gains `gains[n]` as a count passes n."""
+    for y in range(len(sums)):
+        counts, row, total = histograms[y], ranges[y * stride :], 0
+        for i in range(len(disc)):
+            total += gains[counts[row[disc[i]]]]
+            counts[row[disc[i]]] += 1
+        for x in range(sums.shape[1]):
+            for i in range(len(leaving) if x else 0):
+                gone, new = row[leaving[i] + np.uint64(x - 1)], row[entering[i] + np.uint64(x - 1)]
                 counts[gone] -= 1
                 total += gains[counts[new]] - gains[counts[gone]]
                 counts[new] += 1
-            out[y, x] = np.nan if counts[_OUTSIDE] else (full - total) / (size * _BIT)
+            sums[y, x] = np.nan if counts[_OUTSIDE] else total

@@ -1,16 +1,21 @@
 """The size of a pixel in the patient: magnification, and one size for a whole cohort."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
 
-from bonerisk.errors import InputError
+from bonerisk.cohort import Scan
+from bonerisk.errors import BoneRiskError, InputError
 from bonerisk.image import Image
+from bonerisk.io import ReadSettings, read_header
+from bonerisk.progress import Progress
 from bonerisk.texture.settings import FeatureSettings
 
-Features = TypeVar("Features", bound=FeatureSettings)
+Scaled = TypeVar("Scaled", bound=FeatureSettings)
+AT_THE_DETECTOR = "at the detector"
 _SOURCES = {"patient": "from the file, in the patient", "user": "given", "file": "from the file"}
 _MOST_NAMED = 5
 
@@ -40,7 +45,7 @@ class Projection:
             return self.sod / self.sid, "corrected by the source distances"
         if self.sid and sod_line and 0 < (sod := sod_line[0] * self.sid + sod_line[1]) <= self.sid:
             return sod / self.sid, "corrected by a predicted object distance"
-        return 1.0, "at the detector"
+        return 1.0, AT_THE_DETECTOR
 
 
 def fit_sod_line(projections: Sequence[Projection]) -> tuple[float, float] | None:
@@ -53,8 +58,14 @@ def fit_sod_line(projections: Sequence[Projection]) -> tuple[float, float] | Non
     return round(float(slope), 6), round(float(intercept), 3)
 
 
-def with_common_scale(settings: Features, projections: Sequence[tuple[str, Projection]]) -> Features:
-    """Fill in the distance line and the median pixel size of named images. They have sizes all or none."""
+def settle_scale(settings: Scaled, scans: Sequence[Scan], reading: ReadSettings, progress: Progress) -> Scaled:
+    """Fill in the distance line and the median pixel size, from the scans' headers. They have sizes all or none."""
+    projections = []
+    for number, scan in enumerate(scans):
+        progress(number / len(scans), "Reading pixel sizes")
+        # If it cannot be read, its own row will give the reason.
+        with suppress(BoneRiskError):
+            projections.append((scan.title, Projection.of(read_header(scan.files["image"], reading.for_scan(scan)))))
     unknown = [name for name, item in projections if item.pixel is None]
     if unknown and len(unknown) < len(projections):
         listed = ", ".join(unknown[:_MOST_NAMED]) + (", …" if len(unknown) > _MOST_NAMED else "")

@@ -12,7 +12,7 @@ from bonerisk.texture.fractal import LAGS
 from bonerisk.texture.measuring import Texture
 from bonerisk.texture.patch import Patch
 from bonerisk.texture.pattern import SHADING, SMOOTHING
-from bonerisk.texture.settings import LUMBAR_PRESETS, PRESETS, ModelSettings, Pipeline, Scales
+from bonerisk.texture.settings import LUMBAR_PRESETS, PRESETS, FeatureSettings, ModelSettings, Pipeline, Scales
 from bonerisk.texture.wavelets import WAVELENGTHS
 
 REGION_COLOR = (1.0, 0.8, 0.0)
@@ -42,13 +42,13 @@ def map_sections(textures: Mapping[str, Texture]) -> list[Section]:
             slice_picture(enhanced, "Residual of the fractal fit", heat=maps["fractal_residual"]),
         ]
         sections.append(Section(f"Maps {level}".strip(), [Gallery([overview] * (len(textures) == 1) + pictures, 260)]))
-    return [*sections, scale_section(scale_rows(first.settings.scales, first.patch.pixel_size))]
+    return [*sections, scale_section(scale_rows(first.settings, first.patch.pixel_size))]
 
 
-def scale_rows(scales: Scales, pixel_size: float | None) -> list[Row]:
+def scale_rows(settings: FeatureSettings, pixel_size: float | None) -> list[Row]:
     """The sizes that the features of `measure` depend on, in pixels and in mm."""
     lags = {"Fractal dimension, shortest lag": min(LAGS), "Fractal dimension, longest lag": max(LAGS)}
-    return _in_both_units(_cui_sizes(scales) | lags, pixel_size)
+    return _in_both_units(_cui_sizes(settings.scales(pixel_size)) | lags, pixel_size)
 
 
 def model_scales(pipeline: Pipeline, settings: ModelSettings) -> list[Row]:
@@ -68,7 +68,8 @@ def model_scales(pipeline: Pipeline, settings: ModelSettings) -> list[Row]:
         presets = LUMBAR_PRESETS.values()
         sizes = {f"{name} ({p})": size for p in presets for name, size in _cui_sizes(PRESETS[p]).items()}
     else:
-        sizes = {"Flat-field σ": settings.scales.flat_field} if settings.search_scales else _cui_sizes(settings.scales)
+        scales = settings.scales(settings.pixel_size)
+        sizes = {"Flat-field σ": scales.flat_field} if settings.search_scales else _cui_sizes(scales)
     return _in_both_units(sizes, settings.pixel_size)
 
 

@@ -1,14 +1,14 @@
 """The settings of `texture measure`, `train` and `score`, and Cui et al.'s presets."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from bonerisk.errors import InputError
 from bonerisk.learning.settings import ScoreSettings, TrainSettings
 from bonerisk.settings import SeededSettings, Settings, setting
 
 Pipeline = Literal["ensemble", "cui", "kavya"]
-CUI_SCALES = ("preset", "flat_field", "dehaze", "fractal_radii", "entropy_radii", "boxes")
+CUI_SCALES = ("preset", "scale_unit", "flat_field", "dehaze", "fractal_radii", "entropy_radii", "boxes")
 CUI_TRAINING = ("search_scales", "pair_presets", "quick", "rounds", "trials")
 _SELECTIONS = {"ensemble": (), "cui": ("ballot", "preset"), "kavya": ("fisher", "wrapper", "sets", "preset")}
 
@@ -30,6 +30,8 @@ PRESETS = {
     "osteoporosis-normal": Scales(10, 0.1, (0, 7), (1, 6), (2, 6)),
     "osteoporosis-osteopenia": Scales(10, 0.1, (1, 4), (1, 7), (2, 3)),
 }
+# The least and the most that each size may be, in pixels.
+_PIXEL_LIMITS = {"flat_field": (2, 200), "fractal_radii": (0, 12), "entropy_radii": (1, 20), "boxes": (2, 32)}
 # By the pair of classes, where normal is 0, osteopenia 1 and osteoporosis 2.
 LUMBAR_PRESETS = {(0, 1): "osteopenia-normal", (0, 2): "osteoporosis-normal", (1, 2): "osteoporosis-osteopenia"}
 # The ensemble's finest wavelength: in mm, in pixels of unknown size, and the fewest pixels that can hold it.
@@ -56,35 +58,33 @@ class FeatureSettings(Settings):
 
     pixel_size: float | None = setting(
         None,
-        "Analysis pixel",
-        "Resample to this size in mm. The papers' scales are multiples of it. By default, the images' median.",
+        "Analysis pixel (mm)",
+        "Resample to this size in mm. The presets' scales are multiples of it. By default, the images' median.",
         low=0.001,
         high=10,
     )
     preset: Literal["calcaneus", "osteopenia-normal", "osteoporosis-normal", "osteoporosis-osteopenia"] = setting(
         "calcaneus", "Preset", "Cui et al.'s scales for the heel, or for one of their three lumbar comparisons."
     )
-    flat_field: float | None = setting(
-        None,
-        "Flat-field σ",
-        "Shading wider than this, in pixels, is removed. By default, the preset's.",
-        low=2,
-        high=200,
+    scale_unit: Literal["pixels", "mm"] = setting(
+        "pixels",
+        "Unit of the sizes",
+        "Of the four sizes that can replace the preset's. Millimetres are rounded to whole pixels.",
     )
-    dehaze: float | None = setting(None, "Dehazing", "Its amount. By default, the preset's.", low=0, high=0.9)
-    fractal_radii: tuple[int, ...] | None = setting(
+    flat_field: float | None = setting(
+        None, "Flat-field σ", "Shading wider than this is removed. By default, the preset's.", low=0
+    )
+    fractal_radii: tuple[float, ...] | None = setting(
         None,
         "Fractal radii",
-        "The disc's smallest and largest radius in bins, in place of the preset's.",
+        "The disc's radius as a count of its widest bins, then as a size. By default, the preset's.",
         low=0,
-        high=12,
     )
-    entropy_radii: tuple[int, ...] | None = setting(
-        None, "Entropy radii", "Of the range and of its entropy, in pixels, in place of the preset's.", low=1, high=20
+    entropy_radii: tuple[float, ...] | None = setting(
+        None, "Entropy radii", "Of the grey range, then of its entropy. By default, the preset's.", low=0
     )
-    boxes: tuple[int, ...] | None = setting(
-        None, "Lacunarity boxes", "Two widths in pixels, in place of the preset's.", low=2, high=32
-    )
+    boxes: tuple[float, ...] | None = setting(None, "Lacunarity boxes", "Two widths. By default, the preset's.", low=0)
+    dehaze: float | None = setting(None, "Dehazing", "Its amount. By default, the preset's.", low=0, high=0.9)
     sod_line: tuple[float, ...] | None = setting(
         None,
         "Object distance line",
@@ -97,15 +97,40 @@ class FeatureSettings(Settings):
         for name in ("fractal_radii", "entropy_radii", "boxes", "sod_line"):
             if (pair := getattr(self, name)) is not None and len(pair) != 2:
                 raise InputError(f"Give --{name.replace('_', '-')} two numbers, with a comma between them.")
-        if self.fractal_radii and self.fractal_radii[1] - self.fractal_radii[0] < 2:
-            raise InputError("--fractal-radii must span at least three sizes, as 1,3 does.")
-        if self.boxes and self.boxes[0] >= self.boxes[1]:
-            raise InputError("Give --boxes the smaller width first, as in 3,4.")
+        if self.scale_unit == "pixels" or self.pixel_size:
+            self.scales(self.pixel_size)
 
-    @property
-    def scales(self) -> Scales:
+    def scales(self, pixel_size: float | None = None) -> Scales:
+        """The preset's, with the given ones in their place, in pixels of `pixel_size` mm."""
+        given: dict[str, Any] = {
+            name: self._in_pixels(name, pixel_size) for name in _PIXEL_LIMITS if getattr(self, name) is not None
+        }
         preset = PRESETS[self.preset]
-        return replace(preset, **{name: given for name in vars(preset) if (given := getattr(self, name)) is not None})
+        scales = replace(preset, dehaze=preset.dehaze if self.dehaze is None else self.dehaze, **given)
+        if scales.fractal_radii[1] - scales.fractal_radii[0] < 2:
+            raise InputError("--fractal-radii must span at least three sizes, as 1,3 in pixels does.")
+        if scales.boxes[0] >= scales.boxes[1]:
+            raise InputError("Give --boxes the smaller width first, and the larger at least a pixel wider.")
+        return scales
+
+    def _in_pixels(self, name: str, pixel_size: float | None) -> float | tuple[int, ...]:
+        option, given, (low, high) = "--" + name.replace("_", "-"), getattr(self, name), _PIXEL_LIMITS[name]
+        if self.scale_unit == "pixels":
+            unit, remedy = 1.0, "For millimetres, add --scale-unit mm."
+        elif pixel_size:
+            unit, remedy = pixel_size, f"That is {low * pixel_size:.3g} to {high * pixel_size:.3g} mm."
+        else:
+            raise InputError(f"{option} is in mm, so it needs the pixel size. Give it, as in --spacing 0.1.")
+        if name == "flat_field":
+            sizes = [round(given / unit, 6)]
+        else:
+            # The first fractal radius counts bins, whatever the unit.
+            sizes = [round(given[0] if name == "fractal_radii" else given[0] / unit), round(given[1] / unit)]
+            if self.scale_unit == "pixels" and tuple(sizes) != given:
+                raise InputError(f"{option} takes whole pixels. {remedy}")
+        if not low <= min(sizes) <= max(sizes) <= high:
+            raise InputError(f"{option} must be from {low} to {high} pixels. {remedy}")
+        return sizes[0] if name == "flat_field" else tuple(sizes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +144,7 @@ class ModelSettings(FeatureSettings):
 
     wavelength: float | None = setting(
         None,
-        "Finest wavelength",
+        "Finest wavelength (mm)",
         "For the ensemble, in mm. By default 0.8, or four pixels if that is longer. Small animals need less.",
         low=0.004,
         high=40,

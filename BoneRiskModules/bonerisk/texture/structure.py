@@ -6,7 +6,20 @@ import numpy as np
 
 from bonerisk.texture.enhancement import flat_field
 from bonerisk.texture.filters import gaussian_mean, inside
+from bonerisk.texture.fractal import box_dimension
 from bonerisk.texture.variogram import semivariance
+
+
+def structure_features(region: np.ndarray, shading: float) -> dict[str, float]:
+    """Of the band between blurs of 2 and 6 pixels, once shading of σ = `shading` pixels is divided out."""
+    band = trabeculae(relative_contrast(region, shading), 2)
+    anisotropy, direction = orientation(band)
+    return {
+        "box_dimension": box_dimension(band > 0),
+        "trabecular_contrast": float(inside(band).std()),
+        "anisotropy": anisotropy,
+        "direction_deg": direction,
+    }
 
 
 def relative_contrast(region: np.ndarray, sigma: float) -> np.ndarray:
