@@ -15,7 +15,7 @@ PER_SCAN = ("spacing", "unit", "series", "segment")
 class ReadSettings(Settings):
     spacing: tuple[float, ...] | None = setting(
         None,
-        "Voxel size",
+        "Voxel size (mm)",
         "One size in mm, or three (x,y,z). Replaces what the file says.",
         low=1e-5,
         high=100,
