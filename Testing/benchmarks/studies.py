@@ -28,6 +28,8 @@ def same_results(ours, theirs):
 
 
 def benchmarks(size, scratch):
+    if size == "small":
+        yield Benchmark("demo", "all four analyses", command("demo", out=scratch), interface="command line")
     count = SCANS[size]
     for seed in range(count):
         write_image(scratch / f"{seed}.nrrd", scan_of(trabeculae((SIDE,) * 3, pore=12, seed=seed), seed=seed))

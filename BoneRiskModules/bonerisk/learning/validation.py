@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bonerisk.learning.folds import Split, grouped_folds, people
 from bonerisk.learning.model import PairModel
 from bonerisk.learning.scorer import Scorer
 from bonerisk.learning.settings import TrainSettings
 from bonerisk.progress import Progress, silent
+
+# Finding the libraries takes longer than many a fit. scikit-learn has loaded them all by now.
+_THREAD_POOLS = ThreadpoolController()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ class Sample:
 
     def fit(self, scorer: Scorer, pair: tuple[int, int], settings: TrainSettings) -> PairModel:
         # The matrices are small: BLAS threads would only wait for each other.
-        with threadpool_limits(1, "blas"):
+        with _THREAD_POOLS.limit(limits=1, user_api="blas"):
             return PairModel.fit(
                 scorer, self.features, self.covariates, self.labels, self.person, pair, settings.cutoff, settings.seed
             )

@@ -38,7 +38,9 @@ def split_scores(labels: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.n
 
 def auc(labels: ArrayLike, scores: ArrayLike) -> float:
     """The chance that a case outscores a control, a tie counting half."""
-    return float(_share_below(*split_scores(labels, scores)).mean())
+    cases, controls = split_scores(labels, scores)
+    # In order, they are found several times faster.
+    return float(_share_below(np.sort(cases), controls).mean())
 
 
 def delong(labels: ArrayLike, scores: ArrayLike) -> Estimate:
