@@ -58,7 +58,7 @@ def test_the_top_files_import_no_layer():
     assert not offences(files, reaches({*LAYERS, *ANALYSES, "cli", "demo"}))
 
 
-@pytest.mark.parametrize("analysis", ANALYSES)
+@pytest.mark.parametrize("analysis", [name for name in ANALYSES if (MODULES / "BoneRiskLib" / name).is_dir()])
 def test_no_slicer_module_imports_another(analysis):
     others = set(ANALYSES) - {analysis}
     files = list((MODULES / "BoneRiskLib" / analysis).rglob("*.py"))

@@ -1,0 +1,1 @@
+"""The volume of bone in a head CT."""
