@@ -11,6 +11,7 @@ from bonerisk.errors import Cancelled, InputError, LimitError
 from bonerisk.image import Calibration, Image
 from bonerisk.trabecular import TrabecularSettings, measure, synthetic
 from bonerisk.trabecular.columns import COLUMNS
+from bonerisk.trabecular.noise import lacks_structure
 
 BONE = synthetic.trabeculae((48, 48, 48), 10)
 SCAN = synthetic.scan_of(BONE, 0.03, 0.5)
@@ -103,6 +104,23 @@ def test_noise_is_not_half_bone(method, blur):
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 50, (50, 50, 50)), blur)
     with pytest.raises(InputError, match="noise"):
         measure(Image(noise, (0.1,) * 3), settings=TrabecularSettings(method=method))
+
+
+@pytest.mark.parametrize(("count", "blur"), [(0.05, 1), (0.5, 0.6), (0.5, 1.5), (3, 1), (1, (0, 1, 1))])
+def test_smoothed_poisson_noise_is_no_bone(count, blur):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).poisson(count, (80, 80, 80)).astype(float), blur)
+    with pytest.raises(InputError, match="noise"):
+        measure(Image(noise, (0.03,) * 3), "all")
+
+
+@pytest.mark.parametrize(("pore", "bv_tv", "blur"), [(6, 0.1, 1), (10, 0.15, 2), (10, 0.15, 3), (16, 0.05, 2)])
+def test_blurred_bone_is_no_noise(pore, bv_tv, blur):
+    scan = synthetic.scan_of(synthetic.trabeculae((50, 50, 50), pore, bv_tv, 1), 0.1, blur, noise=20)
+    assert not lacks_structure(scan, None)
+
+
+def test_a_stated_size_of_one_millimetre_is_questioned():
+    assert "--spacing" in measure(Image(BONE, (1, 1, 1)), "all").notes[0]
 
 
 def test_a_given_threshold_is_obeyed_on_noise_with_a_note():

@@ -6,16 +6,19 @@ A slab is padded and flattened, so each neighbour is a fixed offset and every in
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bonerisk.compiled import fast_kernel, kernel
 from bonerisk.imaging.grey import Levels, over_slabs
 
 # Each slab repeats the work for the planes around it.
-_THINNEST_SLAB = 12
+THINNEST_SLAB = 12
+# So many values stay in the fastest cache.
 _STRETCH = 1024
 
 
 def gaussian(sigma: float, radius: int | None = None) -> np.ndarray:
+    """A line of weights that sum to 1. It ends at 4 σ, unless a `radius` is given. Both are in voxels."""
     radius = int(4 * sigma + 0.5) if radius is None else radius
     weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
     return weights / weights.sum()
@@ -29,18 +32,30 @@ def separable(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
 def correlate(volume: np.ndarray, kernels: Sequence[np.ndarray], dtype: type = np.float32) -> np.ndarray:
     """Apply 3D kernels of odd sizes in turn. `dtype` is that of the sums and of the result."""
     result: np.ndarray = np.empty(volume.shape, dtype)
-    over_slabs(lambda slab: np.copyto(result[slab], _correlated(volume, kernels, slab, dtype)), volume, _THINNEST_SLAB)
+    over_slabs(
+        lambda slab: np.copyto(result[slab], correlate_slab(volume, kernels, slab, dtype)), volume, THINNEST_SLAB
+    )
     return result
+
+
+def blurred(volume: np.ndarray, sigma: ArrayLike) -> np.ndarray:
+    """After a Gaussian of `sigma` voxels, one or (z, y, x), as float32."""
+    return correlate(volume, separable(*map(gaussian, np.broadcast_to(sigma, 3))))
 
 
 def reaches(volume: np.ndarray, kernels: Sequence[np.ndarray], level: float) -> np.ndarray:
     """`correlate(volume, kernels) >= level`, without the filtered copy."""
     mask = np.empty(volume.shape, bool)
-    over_slabs(lambda slab: np.copyto(mask[slab], _correlated(volume, kernels, slab) >= level), volume, _THINNEST_SLAB)
+    over_slabs(
+        lambda slab: np.copyto(mask[slab], correlate_slab(volume, kernels, slab) >= level), volume, THINNEST_SLAB
+    )
     return mask
 
 
-def _correlated(volume: np.ndarray, kernels: Sequence[np.ndarray], slab: slice, dtype: type = np.float32) -> np.ndarray:
+def correlate_slab(
+    volume: np.ndarray, kernels: Sequence[np.ndarray], slab: slice, dtype: type = np.float32
+) -> np.ndarray:
+    """Some planes of `correlate(volume, kernels)`."""
     reach = np.sum([np.array(weights.shape) // 2 for weights in kernels], axis=0)
     values = _padded(volume, slab, reach).astype(dtype, copy=False)
     for weights in kernels:
@@ -64,7 +79,7 @@ def median(volume: np.ndarray, radius: int) -> np.ndarray:
         _select_middle(values.ravel(), offsets, (levels.count - 1).bit_length(), middle.ravel())
         result[slab] = middle[:, : volume.shape[1], : volume.shape[2]] * np.float32(levels.width) + levels.low
 
-    over_slabs(fill, volume, _THINNEST_SLAB)
+    over_slabs(fill, volume, THINNEST_SLAB)
     return result
 
 

@@ -11,6 +11,8 @@ from bonerisk.threads import in_slabs
 
 Value = TypeVar("Value")
 _SLAB_VOXELS, _MOST_SORTED = 2**19, 2**22
+_SAMPLED_VOXELS, _FEWEST_SAMPLED_PLANES = 2**21, 16
+# A peak is not symmetric if one side of it is this much wider than the other.
 _LOPSIDED = 1.3
 
 
@@ -28,6 +30,13 @@ def over_values(work: Callable[[np.ndarray], Value], voxels: np.ndarray, region:
         return [work(values)] if values.size else []
 
     return [result for results in over_slabs(part, voxels) for result in results]
+
+
+def middle_planes(volume: np.ndarray) -> slice:
+    """A sample of a volume that keeps its structure."""
+    planes = max(_FEWEST_SAMPLED_PLANES, _SAMPLED_VOXELS // volume[0].size)
+    start = max(0, (len(volume) - planes) // 2)
+    return slice(start, start + planes)
 
 
 def mean_and_sd(voxels: np.ndarray, region: np.ndarray | None) -> tuple[float, float]:

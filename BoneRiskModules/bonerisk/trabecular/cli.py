@@ -6,7 +6,7 @@ from bonerisk.cli.options import CohortOption, Inputs, command, group
 from bonerisk.io.settings import ReadSettings
 from bonerisk.progress import Progress
 from bonerisk.settings import SeededSettings
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 from bonerisk.trabecular.clinical import cli as clinical
 from bonerisk.trabecular.options import RegionOption
 from bonerisk.trabecular.settings import TrabecularSettings
@@ -34,7 +34,7 @@ def measure(
 
 
 @command(app)
-def example(settings: SeededSettings, study: StudySettings, progress: Progress) -> "Results":
+def example(settings: SeededSettings, study: OutputSettings, progress: Progress) -> "Results":
     """Write a synthetic cube of trabecular bone with a region, and a small synthetic cohort."""
     from bonerisk.trabecular.demo import write_example
 

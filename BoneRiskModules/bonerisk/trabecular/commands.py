@@ -1,5 +1,6 @@
 """What `bonerisk trabecular measure` does, on paths."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -77,37 +78,46 @@ def _choose_for_cohort(scans: Sequence[Scan], settings: TrabecularSettings, read
     if settings.method != "auto" or len(scans) == 1:
         return None
 
-    def read(scan: Scan) -> Image:
-        return calibrated(read_image(scan.files["image"], reading.for_scan(scan)), settings)
-
-    headers = []
-    for scan in sorted(scans, key=lambda scan: scan.title)[:: -(-len(scans) // _MOST_SURVEYED)]:
-        with suppress(BoneRiskError, OSError):
-            header = calibrated(read_header(scan.files["image"], reading.for_scan(scan)), settings)
-            header.require_spacing()
-            headers.append((replace(header, voxels=header.voxels[:1, :1, :1].copy()), scan))
+    headers = _sample_headers(scans, settings, reading)
     # Masks have no say. Only their voxels tell them, so those are read where the headers disagree.
     if len({choose_by_header(header).method for header, _ in headers}) > 1:
-        mixed, headers = headers, []
-        for header, scan in mixed:
-            with suppress(BoneRiskError, OSError):
-                if not is_mask(read(scan)):
-                    headers.append((header, scan))
+        headers = [(header, scan) for header, scan in headers if _read_grey(scan, settings, reading)]
     all_calibrated = all(header.calibration for header, _ in headers)
     for header, scan in sorted(headers, key=lambda pair: -resolution(pair[0])):
         if not may_be_blurred(header, settings):
             return choose_by_header(header if all_calibrated else header.with_voxels(header.voxels))
         with suppress(BoneRiskError, OSError):
-            image = read(scan)
-            image.require_finite()
-            if not is_mask(image):
+            if image := _read_grey(scan, settings, reading):
                 return choose_for_grey(image, find_region(image, region_of(scan, image, reading))[0], settings)
+    return None
+
+
+def _sample_headers(
+    scans: Sequence[Scan], settings: TrabecularSettings, reading: ReadSettings
+) -> list[tuple[Image, Scan]]:
+    headers = []
+    for scan in sorted(scans, key=lambda scan: scan.title)[:: math.ceil(len(scans) / _MOST_SURVEYED)]:
+        with suppress(BoneRiskError, OSError):
+            header = calibrated(read_header(scan.files["image"], reading.for_scan(scan)), settings)
+            header.require_spacing()
+            # Some formats have no header apart from their voxels, which must not pile up.
+            headers.append((replace(header, voxels=header.voxels[:1, :1, :1].copy()), scan))
+    return headers
+
+
+def _read_grey(scan: Scan, settings: TrabecularSettings, reading: ReadSettings) -> Image | None:
+    """None for a mask or a bad scan."""
+    with suppress(BoneRiskError, OSError):
+        image = calibrated(read_image(scan.files["image"], reading.for_scan(scan)), settings)
+        image.require_finite()
+        return None if is_mask(image) else image
     return None
 
 
 def measure_scan(
     scan: Scan, progress: Progress, settings: TrabecularSettings, reading: ReadSettings, for_grey: Choice | None
 ) -> Outcome:
+    """Measure one scan of a run. `for_grey` is what auto has picked for its cohort."""
     image = read_image(scan.files["image"], reading.for_scan(scan))
     specimen = segment_scan(image, region_of(scan, image, reading), settings, portion(progress, 0.05, 0.3), for_grey)
     # The maps need the room.
@@ -129,10 +139,8 @@ def region_of(scan: Scan, image: Image, reading: ReadSettings) -> Region:
     path = scan.files.get("region") or (None if word else scan.files.get("mask"))
     if path is None:
         return "all" if word == "all" else "auto"
-    if (
-        path.name.lower().endswith(".seg.nrrd")
-        and (segment or TRABECULAR.name).casefold() == TRABECULAR.name.casefold()
-    ):
+    names_another = bool(segment) and str(segment).casefold() != TRABECULAR.name.casefold()
+    if path.name.lower().endswith(".seg.nrrd") and not names_another:
         layers = read_layers(path, as_labels=True, header_only=True)
         if are_compartments(named for _, named in layers.segments):
             return read_labels(path, image)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bonerisk.image import Segmentation
+from bonerisk.image import Image, Segmentation
 from bonerisk.progress import Progress, portion, silent
-from bonerisk.report.blocks import Gallery, Note, Section
 from bonerisk.report.pictures import slice_picture
 from bonerisk.settings import SeededSettings
+from bonerisk.study.examples import finish_example
 from bonerisk.study.outcome import Content
 from bonerisk.study.run import Results, Run
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 from bonerisk.trabecular import synthetic
 from bonerisk.trabecular.commands import measure_files
 from bonerisk.trabecular.pipeline import REGION
@@ -22,7 +22,7 @@ _COHORT_BV_TV = (0.24, 0.21, 0.15, 0.12)
 
 
 def write_example(
-    settings: SeededSettings | None = None, study: StudySettings | None = None, progress: Progress = silent
+    settings: SeededSettings | None = None, study: OutputSettings | None = None, progress: Progress = silent
 ) -> Results:
     """Write cube.nrrd with a cylinder in region.seg.nrrd, and cohort.csv with its smaller cubes."""
     settings = settings or SeededSettings()
@@ -35,19 +35,24 @@ def write_example(
             "region.seg.nrrd": Segmentation(cube.with_voxels(cylinder), (REGION,)),
             "cohort.csv": [{"subject": name, "image": f"images/{name}.nrrd"} for name in names],
         }
-        rows = [{"file": name} for name in files]
         for seed, (name, bv_tv) in enumerate(zip(names, _COHORT_BV_TV, strict=True), settings.seed + 1):
             bone = synthetic.trabeculae([_SMALL_SIDE] * 3, 10, bv_tv, seed=seed)
             files[f"images/{name}.nrrd"] = synthetic.scan_of(bone, 0.06, 0.6, seed=seed)
         picture = slice_picture(cube.voxels[_SIDE // 2], "cube.nrrd", outlines=[(cylinder[0], REGION.color)])
-        section = Section("Example", [Note("These scans are synthetic."), Gallery([picture])])
         headline = "Wrote a synthetic cube of trabecular bone with a region, and a cohort of smaller ones."
-        return run.finish("Trabecular bone example", rows, [section], summary={"headline": headline}, files=files)
+        return finish_example(run, headline, files, [picture])
+
+
+def small_scan() -> Image:
+    """A grey cube that is quickly measured, and runs the usual kernels."""
+    return synthetic.scan_of(synthetic.trabeculae([40] * 3, 8), 0.03)
 
 
 def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
     """Measure the synthetic cube."""
     folder = Path(study.out or "trabecular")
-    example = write_example(None, replace(study, out=str(folder / "example")), portion(progress, 0, 0.2))
+    example = write_example(
+        None, OutputSettings(out=str(folder / "example"), overwrite=study.overwrite), portion(progress, 0, 0.2)
+    )
     study, progress = replace(study, out=str(folder)), portion(progress, 0.2, 1)
     return measure_files([example.folder / "cube.nrrd"], study=study, progress=progress)

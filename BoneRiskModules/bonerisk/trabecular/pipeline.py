@@ -2,34 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bonerisk import __version__
 from bonerisk.errors import InputError
-from bonerisk.grid import match_mask
 from bonerisk.image import Calibration, Image, Segment, Segmentation
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.report.blocks import Section
-from bonerisk.trabecular import quality
+from bonerisk.stats.agreement import dice
+from bonerisk.trabecular import clinical, quality
 from bonerisk.trabecular.columns import COLUMNS
 from bonerisk.trabecular.methods.choice import Choice, choose_method
 from bonerisk.trabecular.methods.dispatch import segment
 from bonerisk.trabecular.methods.segmented import Segmented
-from bonerisk.trabecular.regions import Region, cubic, find_region, has_side, surroundings
+from bonerisk.trabecular.noise import lacks_structure
+from bonerisk.trabecular.regions import Region, cubic_around, find_region, has_side, surroundings
 from bonerisk.trabecular.settings import Method, TrabecularSettings
 from bonerisk.trabecular.structure.indices import Morphometry, morphometry
 from bonerisk.trabecular.views import View, take_views
 
-if TYPE_CHECKING:
-    from bonerisk.trabecular.clinical import Scanner
-
 BONE = Segment(1, "Bone", (0.945, 0.839, 0.569))
 REGION = Segment(1, "Region", (0.34, 0.71, 0.91))
 # What measuring takes beside the scan itself.
-BYTES_PER_VOXEL = 9
+_BYTES_PER_VOXEL = 9
 # The other methods take their levels from the region, and would find bone in anything.
 _WITH_GIVEN_LEVELS = ("binary", "threshold", "restore")
 
@@ -94,11 +92,11 @@ def segment_scan(
     image = calibrated(image, settings)
     inside, whole = find_region(image, region, portion(progress, 0, 0.3))
     box = surroundings(image, inside)
-    require_memory(BYTES_PER_VOXEL * image.voxels[box].size, "Measuring this scan", "Give a smaller region")
+    require_memory(_BYTES_PER_VOXEL * image.voxels[box].size, "Measuring this scan", "Give a smaller region")
     choice = choose_method(image, inside, settings, for_grey)
-    fault = quality.lacks_structure(image, inside)
+    fault = lacks_structure(image, inside)
     notes = [*image.notes, *(whole.notes if whole else ()), *filter(None, [fault])]
-    notes += quality.resolution_notes(image, choice.method)
+    notes += quality.resolution_notes(image, choice)
 
     progress(0.3, "Segmenting")
     if not fault or choice.method in _WITH_GIVEN_LEVELS:
@@ -159,25 +157,18 @@ def _segment_region(
     """Segment the part of the scan around the region, on cubic voxels where the method wants them."""
     scanner, side = None, min(image.spacing)
     if method == "restore":
-        from bonerisk.trabecular.clinical import find_scanner, restore_spacing
-
-        scanner, side = find_scanner(image, region, settings), restore_spacing(image)
+        scanner, side = clinical.find_scanner(image, region, settings), clinical.restore_spacing(image)
     images: dict[str, Image | Segmentation] = {}
     if (scanner or (settings.resample and method != "binary")) and not has_side(image, side):
-        resampled = cubic(image.crop(surroundings(image, region)), side)
+        image, region = cubic_around(image, region, side)
         if region is not None:
-            region = match_mask(image.with_voxels(region), resampled, "The region")
-            images["region"] = Segmentation(resampled.with_voxels(region), (REGION,))
-        image = resampled
+            images["region"] = Segmentation(image.with_voxels(region), (REGION,))
 
     box = surroundings(image, region)
     part, inside = image.crop(box), None if region is None else region[box]
     found = segment(part, inside, settings, portion(progress, 0, 0.7), scanner, method)
-    row = {
-        **found.figures,
-        **({"cnr": np.nan} if method == "binary" else quality.grey_figures(part, found.bone, inside)),
-    }
-    row |= _overlaps(part, inside, found, settings, portion(progress, 0.7, 0.8))
+    greys = {"cnr": np.nan} if method == "binary" else quality.grey_figures(part, found.bone, inside)
+    row = {**found.figures, **greys, **_overlaps(part, inside, found, settings, portion(progress, 0.7, 0.8))}
     if settings.maps:
         images |= {name: part.with_voxels(values) for name, values in found.maps.items()}
     bone = found.bone
@@ -199,22 +190,18 @@ def _overlaps(
     """The Dice overlap with each of the other methods asked for, at its own default threshold."""
     overlaps = {}
     for method in settings.dice_with:
-        from bonerisk.stats.agreement import dice
-
         other = replace(settings, method=method, threshold=None, density_threshold=None)
         overlaps[f"dice_{method.replace('-', '_')}"] = dice(found.bone, segment(image, region, other, progress).bone)
     return overlaps
 
 
 def _with_sensitivity(
-    specimen: Specimen, image: Image, region: np.ndarray | None, scanner: "Scanner", progress: Progress
+    specimen: Specimen, image: Image, region: np.ndarray | None, scanner: "clinical.Scanner", progress: Progress
 ) -> Specimen:
-    from bonerisk.trabecular.clinical import find_sensitivity
-
     def indices(bone: np.ndarray, inside: np.ndarray | None) -> Mapping[str, float]:
         return morphometry(bone, image.step, inside, replace(specimen.settings, maps=False)).indices
 
-    sensitivity = find_sensitivity(image, region, scanner, indices, progress)
+    sensitivity = clinical.find_sensitivity(image, region, scanner, indices, progress)
     row, sections = {**specimen.row, **sensitivity.row}, sensitivity.sections(COLUMNS)
     return replace(specimen, row=row, tables={"sensitivity": sensitivity.rows}, sections=sections)
 

@@ -10,17 +10,16 @@ from bonerisk.grid import bounding_box
 from bonerisk.image import Image
 from bonerisk.imaging.grey import mean_and_sd
 from bonerisk.imaging.morphology import beside
-from bonerisk.trabecular.methods.choice import HR_PQCT, resolution
+from bonerisk.trabecular.methods.choice import HR_PQCT, RESOLVED, Choice, resolution
 from bonerisk.trabecular.methods.speckle import BLURRED_SPECKS, is_speckled
 
 # Along any side. The distances are kept in 16 bits.
 _FEWEST_VOXELS, _MOST_VOXELS = 3, 16_000
-_SAMPLE_VOXELS = 2**19
-# Noise has no more than this correlation between neighbours, or else no more than this skewness and excess kurtosis.
-_NOISE_CORRELATION, _NOISE_SKEW, _NOISE_KURTOSIS = 0.1, 0.1, 0.2
 # The coarsest pixels and slices in mm on which the methods were tried.
 _COARSEST_PIXEL, _COARSEST_SLICE = 0.2, 0.5
 _RESOLVED_VOXELS = 2.5
+# No trabecular bone is denser.
+_HIGHEST_BV_TV = 0.7
 
 
 def require_volume(image: Image) -> None:
@@ -42,38 +41,13 @@ def require_volume(image: Image) -> None:
 
 
 def require_region(region: np.ndarray, image: Image) -> None:
+    """Refuse a mask that is off the scan's grid, empty or flat."""
     if region.shape != image.shape:
         raise InputError(f"The region has shape {region.shape} and the image {image.shape}. Give it as an Image.")
     if not region.any():
         raise InputError("The region is empty. Draw it over the trabecular bone.")
     if min(region[bounding_box(region)].shape) < _FEWEST_VOXELS:
         raise InputError(f"The region is under {_FEWEST_VOXELS} voxels thick. Draw it through more slices.")
-
-
-def lacks_structure(image: Image, region: np.ndarray | None) -> str:
-    """Why the region holds nothing to segment, or "".
-
-    In noise, neighbours are unrelated or the values form one bell curve. Any method would call half of it bone.
-    """
-    box = (slice(None),) * 3 if region is None else bounding_box(region)
-    finest = 2 - int(np.argmin(image.spacing))
-    lines = np.moveaxis(image.voxels[box], finest, -1)
-    inside = np.broadcast_to(True, lines.shape) if region is None else np.moveaxis(region[box], finest, -1)
-    some = (slice(None, None, 1 + int(np.sqrt(lines.size / _SAMPLE_VOXELS))),) * 2
-    values = lines[some].astype(float)
-    pairs = inside[some][..., 1:] & inside[some][..., :-1]
-    first, second = values[..., 1:][pairs], values[..., :-1][pairs]
-    if first.size < 100:
-        return ""
-    if first.min() == first.max():
-        return "" if mean_and_sd(image.voxels, region)[1] else f"The region is constant: every voxel is {first[0]:g}."
-    standard = (first - first.mean()) / first.std()
-    squares = standard * standard
-    is_bell = abs((squares * standard).mean()) < _NOISE_SKEW and abs((squares * squares).mean() - 3) < _NOISE_KURTOSIS
-    # Without a hot pixel's say.
-    first, second = np.minimum([first, second], np.quantile(first[::4], 0.9999)) - first.mean()
-    is_noise = is_bell or abs(np.cov(first, second)[0, 1]) < _NOISE_CORRELATION * first.var()
-    return "The region's values look like noise, not like bone and marrow." if is_noise else ""
 
 
 def grey_figures(image: Image, bone: np.ndarray, region: np.ndarray | None) -> dict[str, float]:
@@ -87,25 +61,32 @@ def grey_figures(image: Image, bone: np.ndarray, region: np.ndarray | None) -> d
     return figures
 
 
-def resolution_notes(image: Image, method: str) -> Iterator[str]:
+def resolution_notes(image: Image, choice: Choice) -> Iterator[str]:
     """What the scan's voxels, as acquired, leave of the truth."""
-    if resolution(image) > _COARSEST_SLICE or sorted(image.spacing)[1] > _COARSEST_PIXEL:
+    if image.spacing == (1, 1, 1):
+        yield (
+            "The voxels are 1 mm, which programs write when they know no size. If that is not the true one, "
+            "give --spacing. Voxels of 1 mm do not resolve trabeculae."
+        )
+    elif resolution(image) > _COARSEST_SLICE or sorted(image.spacing)[1] > _COARSEST_PIXEL:
         yield (
             f"Voxels of {resolution(image):.3g} mm do not resolve trabeculae. Tb.Th is unresolved, and all the "
             "figures of structure are apparent ones."
         )
-    elif resolution(image) > HR_PQCT and method not in ("binary", "restore"):
+    elif resolution(image) > HR_PQCT and choice.method not in ("binary", "restore") and choice != RESOLVED:
         yield (
             "At this resolution the figures are apparent ones: BV/TV and Tb.Th can read four times too high, and "
-            "Tb.Th need not track the truth. With --blur-fwhm, --marrow and --bone, restore corrects for that."
+            "Tb.Th need not track the truth. restore corrects for that if you give --marrow, and also --blur-fwhm "
+            "and --bone where no cortex is in view."
         )
 
 
 def speckle_notes(bone: np.ndarray, region: np.ndarray | None) -> Iterator[str]:
+    """A warning of more specks than even barely resolved trabeculae leave."""
     if is_speckled(bone, region, BLURRED_SPECKS):
         yield (
             "The marrow is full of specks, which make Tb.Sp too low, and Tb.N and Conn.D too high. "
-            "If they are noise, use --method gauss."
+            "If they are noise, use --method gauss, with a larger --gauss-sigma and --gauss-support if need be."
         )
 
 
@@ -115,7 +96,7 @@ def result_notes(row: Mapping[str, Any], side: float) -> Iterator[str]:
         yield "The contrast is lower than the noise (CNR under 1), so the segmentation may be mostly noise."
     if row["bv_tv"] == 0:
         yield "No bone was found in the region."
-    elif row["bv_tv"] > 0.7:
+    elif row["bv_tv"] > _HIGHEST_BV_TV:
         yield "Most of the region is bone. Check the threshold, and that the region holds no cortex or air."
     if row["conn_d_per_mm3"] < 0:
         yield "Conn.D is negative: the bone walls off more pockets of marrow than it has loops, as closed plates do."

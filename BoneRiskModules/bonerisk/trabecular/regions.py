@@ -40,6 +40,7 @@ def find_region(
 
 
 def are_compartments(segments: Iterable[Segment]) -> bool:
+    """Whether the segments are those of a whole bone."""
     return {TRABECULAR.name, CORTEX.name} <= {segment.name for segment in segments}
 
 
@@ -62,17 +63,17 @@ def surroundings(image: Image, region: np.ndarray | None) -> tuple[slice, ...]:
     return bounding_box(region, np.maximum(np.ceil(_SURROUNDINGS / image.step), _SURROUNDING_VOXELS))
 
 
-def cubic(image: Image, side: float | None = None) -> Image:
-    """The scan on cubic voxels of `side` mm, by default its finest, by cubic spline. Itself if it has them."""
-    side = side or min(image.spacing)
-    if has_side(image, side):
-        return image
-    voxels = image.voxels.size * image.voxel_volume / side**3
+def cubic_around(image: Image, region: np.ndarray | None, side: float) -> tuple[Image, np.ndarray | None]:
+    """The region's surroundings on cubic voxels of `side` mm, by cubic spline, and the region on those voxels."""
+    part = image.crop(surroundings(image, region))
+    voxels = part.voxels.size * part.voxel_volume / side**3
     require_memory(
         _BYTES_PER_RESAMPLED_VOXEL * voxels, f"Measuring on voxels of {side:.3g} mm", "Give a smaller region"
     )
-    return respace(image, side, order=3)
+    part = respace(part, side, order=3)
+    return part, None if region is None else match_mask(image.with_voxels(region), part, "The region")
 
 
 def has_side(image: Image, side: float) -> bool:
+    """Whether the voxels are as good as cubes of `side` mm."""
     return np.allclose(image.spacing, side, rtol=_CUBIC_TOLERANCE, atol=0)

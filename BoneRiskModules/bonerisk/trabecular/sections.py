@@ -26,18 +26,21 @@ _FEATURES = {
 
 
 def thumbnail(specimen: Specimen) -> Picture:
+    """For a cohort's overview."""
     return _outlined(specimen, specimen.views[0], 220)
 
 
 def scan_sections(specimen: Specimen) -> list[Section]:
+    """The segmentation, the maps, and what the method saw."""
     method = specimen.details["method_reason"] or f"The method was {specimen.row['method']}."
     legend = "The bone is outlined in orange" + ("." if specimen.region is None else ", and the region in blue.")
     slices = Gallery([_outlined(specimen, view, 340) for view in specimen.views])
     maps = Gallery([_map(specimen, name) for name in _MAPS if name in specimen.images], 220)
     rim = "Thickness and separation are blank near the edge, where the largest sphere is cut off and cannot be known."
+    remarks = [Text(rim)] if specimen.settings.thickness == "subvoxel" else []
     return [
         Section("Segmentation", [Text(f"{method} {legend}"), slices]),
-        Section("Maps", [maps, *[Text(rim)] * (specimen.settings.thickness == "subvoxel")]),
+        Section("Maps", [maps, *remarks]),
         *specimen.sections,
         *(Section("Inside the method", [block]) for block in _workings(specimen)),
     ]

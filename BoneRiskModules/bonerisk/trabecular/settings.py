@@ -16,6 +16,8 @@ Unaided = Literal["fch", "arg", "otsu", "half-maximum", "gauss", "laplace-hammin
 
 @dataclass(frozen=True, kw_only=True)
 class _Basics(Settings):
+    """Apart, so that these come before restore's settings in the help and the form."""
+
     method: Method = setting(
         "auto", "Method", "How to tell bone from marrow. auto picks by the scan's resolution, once for a cohort."
     )
@@ -24,7 +26,7 @@ class _Basics(Settings):
     )
     density_threshold: float | None = setting(
         None,
-        "Density threshold",
+        "Density threshold (mg/cm³)",
         "For threshold and gauss on a calibrated scan: the lowest density that is bone, in mg/cm³. "
         "By default gauss takes 320.",
     )
@@ -32,10 +34,12 @@ class _Basics(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrabecularSettings(SeededSettings, RestoreSettings, _Basics):
+    """How a scan is segmented and measured."""
+
     slope: float | None = setting(
         None, "Calibration slope", "mg HA/cm³ per unit of voxel value. Replaces the file's own calibration.", low=1e-9
     )
-    intercept: float | None = setting(None, "Calibration intercept", "mg HA/cm³ at a voxel value of 0.")
+    intercept: float | None = setting(None, "Calibration intercept (mg/cm³)", "mg HA/cm³ at a voxel value of 0.")
     dice_with: tuple[Unaided, ...] = setting(
         (), "Compare with", "Other methods to run too, for their Dice overlap with this one."
     )
@@ -49,11 +53,15 @@ class TrabecularSettings(SeededSettings, RestoreSettings, _Basics):
     )
     maps: bool = setting(True, "Write maps", "Write maps of thickness, separation, BV/TV and anisotropy.")
     window: float = setting(
-        3.0, "Map window", "The width in mm of the window for the maps of BV/TV and anisotropy.", low=0.01, high=100
+        3.0,
+        "Map window (mm)",
+        "The width in mm of the window for the maps of BV/TV and anisotropy.",
+        low=0.01,
+        high=100,
     )
     fch_thickness: float = setting(
         0.13,
-        "FCH trabecular thickness",
+        "FCH trabecular thickness (mm)",
         "The true mean thickness in mm, from micro-CT or the literature. Never take it from a clinical scan.",
         low=0.001,
         high=2,
@@ -62,8 +70,10 @@ class TrabecularSettings(SeededSettings, RestoreSettings, _Basics):
         5.0, "FCH seed ratio", "A seed is this many times nearer the bone cluster than the marrow cluster.", low=1
     )
     fch_grow: float = setting(0.9, "FCH growth ratio", "Seeds grow through voxels above this ratio.", low=0)
-    gauss_sigma: float = setting(0.8, "Gaussian σ", "For gauss: the filter's σ in voxels.", low=0.1, high=10)
-    gauss_support: int = setting(1, "Gaussian support", "For gauss: the filter's radius in voxels.", low=1, high=30)
+    gauss_sigma: float = setting(0.8, "Gaussian σ (voxels)", "For gauss: the filter's σ in voxels.", low=0.1, high=10)
+    gauss_support: int = setting(
+        1, "Gaussian support (voxels)", "For gauss: the filter's radius in voxels.", low=1, high=30
+    )
     laplace_epsilon: float = setting(
         0.45, "Laplace ε", "For laplace-hamming: the weight of the curvature against the image.", low=0, high=1
     )

@@ -43,15 +43,15 @@ def rod(size: int, thickness: float, axis: ArrayLike, shift: ArrayLike = 0, step
 
 
 def ball(size: int, diameter: float, shift: ArrayLike = 0, step: ArrayLike = 1) -> np.ndarray:
+    """A ball, placed like `plate`."""
     return np.linalg.norm(_places(size, shift, step), axis=-1) < diameter / 2
 
 
 def random_field(shape: Sequence[int], sigma: ArrayLike, seed: int = 0) -> np.ndarray:
     """Gaussian noise smoothed by `sigma` voxels along (z, y, x), with SD 1."""
-    bells = [filters.gaussian(width) for width in np.broadcast_to(sigma, 3)]
-    margins = [len(bell) // 2 for bell in bells]
-    noise = np.random.default_rng(seed).standard_normal(np.add(shape, 2 * np.array(margins)), np.float32)
-    field = filters.correlate(noise, filters.separable(*bells))[tuple(slice(m, -m or None) for m in margins)]
+    margins = np.array([len(filters.gaussian(width)) // 2 for width in np.broadcast_to(sigma, 3)])
+    noise = np.random.default_rng(seed).standard_normal(shape + 2 * margins, np.float32)
+    field = filters.blurred(noise, sigma)[tuple(map(slice, margins, shape + margins))]
     return field / field.std()
 
 
@@ -70,9 +70,7 @@ def trabeculae(
 
 def scan_of(bone: np.ndarray, voxel: float = 0.04, blur: float = 0.8, noise: float = 50, seed: int = 0) -> Image:
     """A calibrated scan of a mask, with voxels of `voxel` mm, a Gaussian `blur` in voxels and `noise` in mg/cm³."""
-    values = (
-        filters.correlate(bone, filters.separable(*[filters.gaussian(blur)] * 3)) if blur else bone.astype(np.float32)
-    )
+    values = filters.blurred(bone, blur) if blur else bone.astype(np.float32)
     values *= BONE_DENSITY - MARROW_DENSITY
     values += MARROW_DENSITY + noise * np.random.default_rng(seed).standard_normal(bone.shape, np.float32)
     return Image(values.round().astype(np.int16), (voxel,) * 3, unit="mg-ha")

@@ -29,6 +29,7 @@ class View:
 
 
 def take_views(image: Image, region: np.ndarray | None) -> list[View]:
+    """The slices show the region and a tenth of its width around it."""
     box = tuple(map(slice, (0, 0, 0), image.shape))
     if region is not None:
         box = bounding_box(region, np.array(region[bounding_box(region)].shape) // 10)

@@ -38,7 +38,7 @@ def noise(seed, shape=(15, 6, 7)):
 
 @given(seeds, st.floats(0.3, 3))
 def test_gaussian_equals_scipys(seed, sigma):
-    ours = filters.correlate(noise(seed), filters.separable(*[filters.gaussian(sigma)] * 3))
+    ours = filters.blurred(noise(seed), sigma)
     assert ours == pytest.approx(ndimage.gaussian_filter(noise(seed).astype(float), sigma), abs=1e-3)
 
 
@@ -49,7 +49,7 @@ def test_median_equals_scipys(seed, radius):
 
 def test_filters_leave_no_seam_between_slabs():
     voxels = noise(0, (30, 200, 220))
-    smoothed = filters.correlate(voxels, filters.separable(*[filters.gaussian(2)] * 3))
+    smoothed = filters.blurred(voxels, 2)
     assert np.allclose(smoothed, ndimage.gaussian_filter(voxels.astype(np.float32), 2), atol=1e-3)
     assert np.array_equal(
         filters.median(voxels, 1)[:, :9, :9], ndimage.median_filter(voxels[:, :10, :10], 3)[:, :9, :9]
@@ -88,7 +88,7 @@ def test_fch_withstands_shading_that_defeats_otsu():
 
 def test_fchs_ratio_and_hysteresis():
     features = [np.array([[[0, 50]]], np.float32), *np.zeros((3, 1, 1, 2), np.float32)]
-    assert distance_ratio(features, [-100, 0, 0, 0], [100, 0, 0, 0]).ravel().tolist() == [1, 3]
+    assert distance_ratio(features, [-100, 0, 0, 0], [100, 0, 0, 0], out=features[-1]).ravel().tolist() == [1, 3]
 
     ratio = np.array([[[6, 1, 1, 0.5, 1, 1], [0, 0, 0, 1, 0, 0]]])
     assert grow(ratio > 5, ratio > 0.9).tolist() == [[[1, 1, 1, 0, 0, 0], [0] * 6]]
@@ -203,6 +203,13 @@ def test_auto_picks_by_resolution(spacing, unit, given, method):
     choice = choose_method(Image(scan(blur=2).voxels, spacing, unit=unit), None, TrabecularSettings(**given))
     assert choice.method == method
     assert method in choice.reason
+
+
+@pytest.mark.parametrize("voxel", [0.12, 0.3])
+def test_auto_keeps_the_volume_of_rods_that_coarse_voxels_resolve(voxel):
+    image = scan(blur=0.5, noise=40, voxel=voxel)
+    assert bone_of(image, "auto").mean() == pytest.approx(RODS.mean(), rel=0.02)
+    assert choose_method(image, None, TrabecularSettings()).method == "half-maximum"
 
 
 @pytest.mark.parametrize(

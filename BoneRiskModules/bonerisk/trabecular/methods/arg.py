@@ -12,16 +12,22 @@ from bonerisk.image import Image
 from bonerisk.imaging.grey import otsu_level, over_slabs, tissue_histogram
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
-from bonerisk.threads import thread_count, thread_map
+from bonerisk.threads import in_slabs, thread_count
 from bonerisk.trabecular.methods.segmented import Segmented
 
 _LIMITS, _MOST_ROUNDS, _SETTLED = 50, 100, 1e-4
 _SEED_QUANTILE = 0.75
 _MOST_LEVELS = 2**13
+# So many regions grow at once, one in each bit of a voxel's byte.
+_BITS = 8
+_BITS_OF = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.int32)
+# So many voxels stay in the fastest cache.
+_STRETCH = 4096
 
 
 def arg(image: Image, region: np.ndarray | None, progress: Progress = silent) -> Segmented:
-    require_memory((4 + 3 * thread_count()) * image.voxels.size, "ARG", "Measure a smaller region")
+    """Grow a region for each limit of the SD, and keep the best."""
+    require_memory((5 + 3 * thread_count()) * image.voxels.size, "ARG", "Measure a smaller region")
     levels, counts = tissue_histogram(image.voxels, region, _MOST_LEVELS)
     seed_level, limits = _sweep(counts)
 
@@ -31,26 +37,27 @@ def arg(image: Image, region: np.ndarray | None, progress: Progress = silent) ->
     grey = np.zeros((depth + 2, height + 1, width // 8 * 8 + 8), np.uint16)
     allowed = np.zeros(grey.shape, np.uint8)
     over_slabs(lambda slab: np.copyto(grey[inner][slab], levels.of(image.voxels[slab])), image.voxels)
-    allowed[inner] = 1 if region is None else region
+    np.copyto(allowed[inner], 255, where=True if region is None else region)
 
-    def grown(limit: float) -> tuple[np.ndarray, np.ndarray]:
-        return _grow(grey.ravel(), allowed.ravel(), *allowed.strides[:2], seed_level, limit, levels.count)
+    def assess(start: int, stop: int) -> tuple[list[float], np.ndarray]:
+        """The scatter that each of some limits leaves, and the best one's region, packed."""
+        progress(start / _LIMITS, "ARG: growing regions")
+        regions, insides = _grow(grey, allowed, seed_level, limits[start:stop], levels.count)
+        scatters = [np.inf if (part == counts).all() else _scatter(part) + _scatter(counts - part) for part in insides]
+        regions &= 1 << int(np.argmin(scatters))
+        return scatters, np.packbits(regions)
 
-    def scatter(number: int) -> float:
-        progress(number / _LIMITS, "ARG: growing regions")
-        inside = grown(limits[number])[1]
-        return np.inf if inside.sum() == counts.sum() else _scatter(inside) + _scatter(counts - inside)
-
-    scatters = np.array(thread_map(scatter, range(_LIMITS)))
+    assessed = in_slabs(assess, _LIMITS, _BITS)
+    scatters = np.concatenate([some for some, _ in assessed])
     best = int(scatters.argmin())
     if np.isinf(scatters[best]):
         raise InputError("ARG grew over the whole region at every limit. Try --method otsu.")
     at_end = best in (0, _LIMITS - 1) and (scatters == scatters[best]).sum() == 1
     return Segmented(
-        grown(limits[best])[0].reshape(grey.shape)[inner].astype(bool),
+        np.unpackbits(assessed[best // _BITS][1]).reshape(grey.shape)[inner].astype(bool),
         {"arg_sd_limit": limits[best] * levels.width},
         {"sd_limits": limits * levels.width, "assessments": 1 / np.sqrt(np.maximum(scatters, 1)) / levels.width},
-        ("ARG's best limit lies at an end of its sweep, so a better one may lie beyond.",) * bool(at_end),
+        ("ARG's best limit lies at an end of its sweep, so a better one may lie beyond.",) if at_end else (),
     )
 
 
@@ -73,32 +80,33 @@ def _sd(counts: np.ndarray) -> float:
     return np.sqrt(_scatter(counts) / counts.sum())
 
 
-@kernel
 def _grow(
-    grey: np.ndarray, allowed: np.ndarray, plane: int, row: int, seed_level: int, limit: float, level_count: int
+    grey: np.ndarray, allowed: np.ndarray, seed_level: int, limits: np.ndarray, level_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The region that one limit gives, and its histogram.
+    """The regions that up to eight limits give, as the bits of one flat array, and the histogram of each.
 
-    Each round dilates it and then sheds its darkest voxels. In place of sorting them, it keeps the dilated
+    Each round dilates a region and then sheds its darkest voxels. In place of sorting them, it keeps the dilated
     region's histogram up to date from the few voxels that change.
     """
-    region, dilated, before = np.zeros_like(allowed), np.zeros_like(allowed), np.zeros_like(allowed)
-    counts = np.zeros(level_count, np.int64)
-    lowest = seed_level
-    _keep_from(lowest, grey, allowed, region)
+    (plane, row, _), grey, allowed = allowed.strides, grey.ravel(), allowed.ravel()
+    regions, dilated, before = (np.zeros(len(grey), np.uint8) for _ in range(3))
+    counts, kept = np.zeros((level_count, _BITS), np.int32), np.zeros((len(limits), level_count), np.int64)
+    growing, lowest, changes = np.arange(len(limits)), np.full(_BITS, seed_level), np.zeros(_BITS, np.int64)
+    _keep_from(lowest, growing, grey, allowed, regions, changes)
     for _ in range(_MOST_ROUNDS):
         dilated, before = before, dilated
-        _dilate(region, allowed, plane, row, dilated)
-        now, then = dilated.view(np.uint64), before.view(np.uint64)
-        for word in range(len(now)):
-            if now[word] != then[word]:
-                for i in range(np.uint64(8 * word), np.uint64(8 * word + 8)):
-                    counts[grey[i]] += np.int64(dilated[i]) - np.int64(before[i])
-        lowest, size = _lowest_within(counts, limit)
-        if _keep_from(lowest, grey, dilated, region) <= _SETTLED * size:
+        _dilate(regions, allowed, plane, row, dilated)
+        _recount(dilated, before, dilated.view(np.uint64), before.view(np.uint64), grey, counts)
+        kept[growing] = counts.T[growing]
+        for bit in growing:
+            lowest[bit] = _lowest_within(kept[bit], limits[bit])
+            kept[bit, : lowest[bit]] = 0
+        changes.fill(0)
+        _keep_from(lowest, growing, grey, dilated, regions, changes)
+        growing = growing[changes[growing] > _SETTLED * kept[growing].sum(axis=1)]
+        if not len(growing):
             break
-    counts[:lowest] = 0
-    return region, counts
+    return regions, kept
 
 
 @kernel
@@ -111,27 +119,54 @@ def _dilate(region: np.ndarray, allowed: np.ndarray, plane: int, row: int, dilat
 
 
 @kernel
-def _lowest_within(counts: np.ndarray, limit: float) -> tuple[int, float]:
-    """The lowest level from which upwards the SD is within the limit, and the number of voxels there."""
-    size = total = squares = kept = 0.0
-    lowest = len(counts)
-    for level in range(len(counts) - 1, -1, -1):
-        count = counts[level]
-        size, total, squares = size + count, total + count * level, squares + count * float(level) ** 2
-        if squares * size - total**2 <= (limit * size) ** 2:
-            lowest, kept = level, size
-    return lowest, kept
+def _recount(
+    now: np.ndarray,
+    then: np.ndarray,
+    now_words: np.ndarray,
+    then_words: np.ndarray,
+    grey: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Bring each bit's histogram up to date. The words are the same bytes, eight at a time."""
+    for word in range(len(now_words)):
+        if now_words[word] != then_words[word]:
+            for i in range(np.uint64(8 * word), np.uint64(8 * word + 8)):
+                level, new, old = grey[i], now[i], then[i]
+                if new != old:
+                    for bit in range(_BITS):
+                        counts[level, bit] += _BITS_OF[new, bit] - _BITS_OF[old, bit]
 
 
 @kernel
-def _keep_from(lowest: int, grey: np.ndarray, offered: np.ndarray, region: np.ndarray) -> int:
-    """Make the region those offered voxels that reach the level, and count the changes."""
-    level, changes = np.uint16(lowest), 0
-    for start in range(0, len(region), 2**15):
-        part, values, among, changed = region[start : start + 2**15], grey[start:], offered[start:], np.uint16(0)
-        for i in range(len(part)):
-            kept = np.uint8(among[i] & np.uint8(values[i] >= level))
-            changed = np.uint16(changed + (kept ^ part[i]))
-            part[i] = kept
-        changes += int(np.int64(changed))
-    return changes
+def _lowest_within(counts: np.ndarray, limit: float) -> int:
+    """The lowest level from which upwards the SD is within the limit."""
+    size = total = squares = 0.0
+    lowest = len(counts)
+    for level in range(len(counts) - 1, -1, -1):
+        count = counts[level]
+        size, total, squares = size + count, total + count * level, squares + count * level * level
+        if squares * size - total * total <= limit * size * limit * size:
+            lowest = level
+    return lowest
+
+
+@kernel
+def _keep_from(
+    lowest: np.ndarray,
+    bits: np.ndarray,
+    grey: np.ndarray,
+    offered: np.ndarray,
+    regions: np.ndarray,
+    changes: np.ndarray,
+) -> None:
+    """Make each of some regions those offered voxels that reach its lowest level, and add up its changes."""
+    for start in range(0, len(regions), _STRETCH):
+        part, values, among = regions[start : start + _STRETCH], grey[start:], offered[start:]
+        for bit in bits:
+            level, own, changed = np.uint16(lowest[bit]), np.uint8(1 << bit), np.uint16(0)
+            for i in range(len(part)):
+                old, kept = part[i], among[i] * np.uint8(values[i] >= level)
+                flip = np.uint8((kept ^ old) & own)
+                part[i] = old ^ flip
+                changed = np.uint16(changed + np.uint16(flip != 0))
+            changes[bit] += changed

@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bonerisk.grid import bounding_box
 from bonerisk.image import Image
+from bonerisk.imaging.grey import mean_and_sd
 from bonerisk.io.values import distinct_values
+from bonerisk.trabecular import clinical
+from bonerisk.trabecular.methods import thresholds
 from bonerisk.trabecular.settings import Method, TrabecularSettings
 
 # The coarsest voxel side in mm of micro-CT, and of HR-pQCT.
 MICRO_CT, HR_PQCT = 0.04, 0.1
+# Otsu's and the half-maximum threshold meet on sharp bone, and part as the blur dims it. On synthetic scans,
+# half-maximum gives a truer BV/TV than FCH while it keeps this share of Otsu's bone.
+_RESOLVED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,9 @@ class Choice:
 
     method: Method
     reason: str = ""
+
+
+RESOLVED = Choice("half-maximum", "auto chose half-maximum: the voxels are coarse, but they resolve the trabeculae.")
 
 
 def choose_method(
@@ -35,19 +45,18 @@ def choose_method(
 
 def choose_for_grey(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Choice:
     """The method that suits a grey scan."""
-    if may_be_blurred(image, settings):
-        from bonerisk.trabecular.clinical import suits_restore
-
-        if suits_restore(image, region, settings):
-            return Choice("restore", "auto chose restore: the scanner's blur hides the trabeculae, and it is known.")
+    if may_be_blurred(image, settings) and clinical.suits_restore(image, region, settings):
+        return Choice("restore", "auto chose restore: the scanner's blur hides the trabeculae, and it is known.")
+    if resolution(image) > HR_PQCT and _is_resolved(image, region):
+        return RESOLVED
     return choose_by_header(image)
 
 
 def choose_by_header(image: Image) -> Choice:
-    """The method that suits a grey scan's voxel size and calibration, short of restoring it."""
+    """The method that suits a grey scan's voxel size and calibration, for all that they tell."""
     size = resolution(image)
     if size > HR_PQCT:
-        return Choice("fch", f"auto chose fch, which suits clinical CT: the voxels reach {size:.3g} mm.")
+        return Choice("fch", f"auto chose fch, which suits blurred clinical CT: the voxels reach {size:.3g} mm.")
     if size > MICRO_CT and not image.calibration:
         return Choice("half-maximum", f"auto chose half-maximum: voxels of {size:.3g} mm blur thin trabeculae.")
     if size > MICRO_CT:
@@ -62,9 +71,23 @@ def is_mask(image: Image) -> bool:
 
 
 def may_be_blurred(image: Image, settings: TrabecularSettings) -> bool:
+    """Whether the choice must look at a scan's voxels. The finest clinical CT has pixels just under 0.1 mm."""
     return settings.blur_fwhm is not None or resolution(image) > 0.9 * HR_PQCT
 
 
 def resolution(image: Image) -> float:
     """The longest voxel side, or the slice thickness if that is more, in mm."""
     return round(max(*image.spacing, float(image.acquisition.get("slice_thickness_mm", 0))), 6)
+
+
+def _is_resolved(image: Image, region: np.ndarray | None) -> bool:
+    if region is not None:
+        box = bounding_box(region)
+        image, region = image.crop(box), region[box]
+    if not mean_and_sd(image.voxels, region)[1]:
+        return False
+    half, otsu = (
+        np.count_nonzero(method(image, region).bone & (True if region is None else region))
+        for method in (thresholds.half_maximum, thresholds.otsu)
+    )
+    return bool(half > _RESOLVED_SHARE * otsu)

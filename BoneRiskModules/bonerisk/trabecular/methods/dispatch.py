@@ -1,20 +1,18 @@
 """Running the method that the settings name."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.io.values import distinct_values
 from bonerisk.progress import Progress, silent
+from bonerisk.trabecular import clinical
 from bonerisk.trabecular.methods import speckle, thresholds
+from bonerisk.trabecular.methods.arg import arg
 from bonerisk.trabecular.methods.choice import choose_method
+from bonerisk.trabecular.methods.fch import fch
 from bonerisk.trabecular.methods.segmented import Segmented
 from bonerisk.trabecular.settings import Method, TrabecularSettings
-
-if TYPE_CHECKING:
-    from bonerisk.trabecular.clinical import Scanner
 
 _MOST_LABELS = 8
 
@@ -24,7 +22,7 @@ def segment(
     region: np.ndarray | None = None,
     settings: TrabecularSettings | None = None,
     progress: Progress = silent,
-    scanner: "Scanner | None" = None,
+    scanner: "clinical.Scanner | None" = None,
     chosen: Method | None = None,
 ) -> Segmented:
     """The bone in a region of a scan, on the scan's own grid.
@@ -51,17 +49,12 @@ def segment(
         case "laplace-hamming":
             found = thresholds.laplace_hamming(image, region, settings)
         case "fch":
-            from bonerisk.trabecular.methods.fch import fch
-
             found = fch(image, region, settings, progress)
         case "arg":
-            from bonerisk.trabecular.methods.arg import arg
-
             found = arg(image, region, progress)
-        case _:
-            from bonerisk.trabecular.clinical import find_scanner, restore
-
-            found = restore(image, region, scanner or find_scanner(image, region, settings), progress)
+        case "restore":
+            scanner = scanner or clinical.find_scanner(image, region, settings)
+            found = clinical.restore(image, region, scanner, progress)
     if region is not None:
         np.logical_and(found.bone, region, out=found.bone)
     return found
@@ -72,7 +65,6 @@ def _binary(image: Image) -> Segmented:
     if not values:
         raise InputError("The scan has many grey values, so it is no mask. Choose another --method, or leave it out.")
     marrow = 0 if 0 in values else values[0]
-    others = ", ".join(f"{value:g}" for value in values if value != marrow)
-    return Segmented(
-        image.voxels != marrow, notes=(f"All the labels {others} were taken as bone.",) * (len(values) > 2)
-    )
+    labels = [f"{value:g}" for value in values if value != marrow]
+    notes = (f"All the labels {', '.join(labels)} were taken as bone.",) if len(labels) > 1 else ()
+    return Segmented(image.voxels != marrow, notes=notes)

@@ -11,17 +11,18 @@ from bonerisk.errors import InputError, LimitError
 from bonerisk.image import Image
 from bonerisk.imaging import filters
 from bonerisk.imaging.components import grow
-from bonerisk.imaging.grey import mean_and_sd, over_slabs, quantile
+from bonerisk.imaging.grey import mean_and_sd, over_slabs
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
+from bonerisk.trabecular.methods.canny import edge_side
 from bonerisk.trabecular.methods.segmented import Segmented
 from bonerisk.trabecular.settings import TrabecularSettings
 
+# α and β are scaled to this SD.
 _SD = 500
-_STRONG_EDGE_QUANTILE, _WEAK_EDGE_SHARE = 0.7, 0.4
 _MOST_SAMPLES, _MOST_ROUNDS = 10**6, 300
 _THICKEST_VOXELS = 16
-_BYTES_PER_VOXEL = 35
+_BYTES_PER_VOXEL = 24
 
 
 def fch(
@@ -36,8 +37,7 @@ def fch(
         )
     require_memory(_BYTES_PER_VOXEL * image.voxels.size, "FCH", "Measure a smaller region")
     progress(0, "FCH: smoothing")
-    smoothing = filters.separable(*[filters.gaussian(thickness)] * 3)
-    alpha = filters.correlate(filters.median(image.voxels, int(thickness + 1e-9)), smoothing)
+    alpha = filters.blurred(filters.median(image.voxels, int(thickness + 1e-9)), thickness)
     mean, sd = mean_and_sd(alpha, region)
     if sd <= 1e-6 * abs(mean):
         raise InputError("After smoothing, the region is constant. Check the scan, or lower --fch-thickness.")
@@ -45,11 +45,13 @@ def fch(
     alpha *= _SD / sd
 
     progress(0.3, "FCH: finding edges")
-    beta = _edge_side(alpha, region)
+    beta = edge_side(alpha, region)
+    beta *= _SD / (mean_and_sd(beta, region)[1] or 1)
     progress(0.7, "FCH: clustering")
     features = [alpha, beta, _prominence(alpha), _prominence(beta)]
     marrow, bone = _two_means(_sample(features, region, settings.seed))
-    ratio = distance_ratio(features, marrow, bone)
+    ratio = distance_ratio(features, marrow, bone, out=features[-1])
+    del features
     seeds, likely = ratio > settings.fch_seed, ratio > settings.fch_grow
     if region is not None:
         likely &= region
@@ -62,83 +64,18 @@ def fch(
     )
 
 
-def distance_ratio(features: list[np.ndarray], marrow: np.ndarray, bone: np.ndarray) -> np.ndarray:
-    """λ: each voxel's distance from the marrow's centre over its distance from the bone's."""
-    ratio = np.empty(features[0].shape, np.float32)
+def distance_ratio(features: list[np.ndarray], marrow: np.ndarray, bone: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """λ: each voxel's distance from the marrow's centre over its distance from the bone's. `out` may be a feature."""
 
     def fill(slab: slice) -> None:
         to_marrow, to_bone = (
             sum(np.square(feature[slab] - float(mean)) for feature, mean in zip(features, centre, strict=True))
             for centre in (marrow, bone)
         )
-        ratio[slab] = np.sqrt(to_marrow / np.maximum(to_bone, 1e-18))
+        out[slab] = np.sqrt(to_marrow / np.maximum(to_bone, 1e-18))
 
-    over_slabs(fill, ratio)
-    return ratio
-
-
-def _edge_side(alpha: np.ndarray, region: np.ndarray | None) -> np.ndarray:
-    """β: each of Canny's edges votes for its bright side and against its dark side, as strongly as it is steep."""
-    gradient = [filters.correlate(alpha, _derivative(axis, [-0.5, 0, 0.5], [0.25, 0.5, 0.25])) for axis in range(3)]
-    edges = _canny(gradient, region)
-    bell = filters.gaussian(1.0)
-    falling = -bell * (np.arange(len(bell)) - len(bell) // 2)
-    beta = np.zeros(alpha.shape, np.float32)
-    for axis, slope in enumerate(gradient):
-        slope *= edges
-        beta += filters.correlate(slope, _derivative(axis, falling, bell))
-    beta *= _SD / (mean_and_sd(beta, region)[1] or 1)
-    return beta
-
-
-def _derivative(axis: int, along: list[float] | np.ndarray, across: list[float] | np.ndarray) -> list[np.ndarray]:
-    return filters.separable(*(np.array(along if other == axis else across) for other in range(3)))
-
-
-def _canny(gradient: list[np.ndarray], region: np.ndarray | None) -> np.ndarray:
-    strength = np.empty(gradient[0].shape, np.float32)
-    over_slabs(lambda slab: np.sqrt(sum(np.square(part[slab]) for part in gradient), out=strength[slab]), strength)
-    strong = quantile(strength, region, _STRONG_EDGE_QUANTILE)
-    crests = strength > _WEAK_EDGE_SHARE * strong
-    over_slabs(lambda slab: _keep_crests(strength, *gradient, slab.start, slab.stop, crests), strength)
-    return grow(strength >= strong, crests, corners=True)
-
-
-@fast_kernel
-def _keep_crests(
-    strength: np.ndarray, gz: np.ndarray, gy: np.ndarray, gx: np.ndarray, start: int, stop: int, crests: np.ndarray
-) -> None:
-    """Drop the voxels that are weaker than the point one voxel up or down the gradient."""
-    depth, height, width = strength.shape
-    for z in range(start, stop):
-        for y in range(height):
-            for x in range(width):
-                if not crests[z, y, x]:
-                    continue
-                own = strength[z, y, x]
-                uz, uy, ux = gz[z, y, x] / own, gy[z, y, x] / own, gx[z, y, x] / own
-                wz, wy, wx = abs(uz), abs(uy), abs(ux)
-                most = np.float32(0)
-                for way in (-1, 1):
-                    z1 = min(max(z + (way if uz > 0 else -way), 0), depth - 1)
-                    y1 = min(max(y + (way if uy > 0 else -way), 0), height - 1)
-                    x1 = min(max(x + (way if ux > 0 else -way), 0), width - 1)
-                    near = _mix(
-                        _mix(own, strength[z, y, x1], wx), _mix(strength[z, y1, x], strength[z, y1, x1], wx), wy
-                    )
-                    far = _mix(
-                        _mix(strength[z1, y, x], strength[z1, y, x1], wx),
-                        _mix(strength[z1, y1, x], strength[z1, y1, x1], wx),
-                        wy,
-                    )
-                    most = max(most, _mix(near, far, wz))
-                # The two voxels beside a sharp edge tie, whatever the rounding.
-                crests[z, y, x] = own >= most * (1 - 1e-5)
-
-
-@fast_kernel
-def _mix(first: float, second: float, share: float) -> float:
-    return first + (second - first) * share
+    over_slabs(fill, out)
+    return out
 
 
 def _prominence(feature: np.ndarray) -> np.ndarray:
@@ -157,10 +94,10 @@ def _sample(features: list[np.ndarray], region: np.ndarray | None, seed: int) ->
 
 def _two_means(samples: np.ndarray) -> np.ndarray:
     """The marrow's centre and the bone's, by Lloyd's k-means from the two sides of α = 0."""
-    everything = _sums_beyond(samples, np.zeros(4, np.float32), -1.0)
+    everything = np.append(samples.sum(axis=1, dtype=float), samples.shape[1])
     normal, limit, before = np.array([1.0, 0, 0, 0]), 0.0, np.zeros(0)
     for _ in range(_MOST_ROUNDS):
-        beyond = _sums_beyond(samples, normal.astype(np.float32), limit)
+        beyond = np.array(_sums_beyond(samples, normal.astype(np.float32), limit))
         if np.array_equal(beyond, before):
             break
         centres = np.array([sums[:4] / sums[4] for sums in (everything - beyond, beyond)])
@@ -170,7 +107,7 @@ def _two_means(samples: np.ndarray) -> np.ndarray:
 
 
 @fast_kernel
-def _sums_beyond(samples: np.ndarray, normal: np.ndarray, limit: float) -> np.ndarray:
+def _sums_beyond(samples: np.ndarray, normal: np.ndarray, limit: float) -> tuple[float, ...]:
     """The sum of each feature, and the count, over the samples beyond a plane."""
     a, b, d, g = samples[0], samples[1], samples[2], samples[3]
     sum_a = sum_b = sum_d = sum_g = count = np.float64(0)
@@ -178,4 +115,4 @@ def _sums_beyond(samples: np.ndarray, normal: np.ndarray, limit: float) -> np.nd
         beyond = np.float32(a[i] * normal[0] + b[i] * normal[1] + d[i] * normal[2] + g[i] * normal[3] > limit)
         sum_a, sum_b, sum_d = sum_a + beyond * a[i], sum_b + beyond * b[i], sum_d + beyond * d[i]
         sum_g, count = sum_g + beyond * g[i], count + beyond
-    return np.array([sum_a, sum_b, sum_d, sum_g, count])
+    return sum_a, sum_b, sum_d, sum_g, count

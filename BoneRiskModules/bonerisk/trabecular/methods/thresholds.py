@@ -5,6 +5,7 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.imaging import filters
+from bonerisk.imaging.components import Components
 from bonerisk.imaging.grey import otsu_threshold, quantile
 from bonerisk.memory import require_memory
 from bonerisk.threads import thread_count
@@ -19,6 +20,7 @@ _BRIGHTEST, _QUIETING = 0.99, 0.6
 
 
 def otsu(image: Image, region: np.ndarray | None) -> Segmented:
+    """The threshold that best parts the region's histogram."""
     level = otsu_threshold(image.voxels, region)
     return _at(level, image, image.voxels >= level)
 
@@ -32,12 +34,13 @@ def half_maximum(image: Image, region: np.ndarray | None) -> Segmented:
     marrow = quantile(image.voxels, ~bright if region is None else region > bright, 0.5)
     if region is not None:
         bright &= region
-    quiet = filters.correlate(image.voxels, filters.separable(*[filters.gaussian(_QUIETING)] * 3))
+    quiet = filters.blurred(image.voxels, _QUIETING)
     level = (marrow + quantile(quiet, bright, _BRIGHTEST)) / 2
     return _at(level, image, np.greater_equal(image.voxels, level, out=bright))
 
 
 def fixed(image: Image, settings: TrabecularSettings) -> Segmented:
+    """The threshold that the settings give."""
     level = _given_level(image, settings)
     assert level is not None, "the settings refuse this method without a threshold"
     return _at(level, image, image.voxels >= level)
@@ -58,8 +61,6 @@ def gauss(image: Image, region: np.ndarray | None, settings: TrabecularSettings)
 
 def laplace_hamming(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Segmented:
     """Scanco's filter that sharpens thin trabeculae, a threshold, and the removal of specks."""
-    from bonerisk.imaging.components import Components
-
     if settings.density_threshold is not None:
         raise InputError("The Laplace–Hamming response is no density. Give --threshold in its own values instead.")
     response = laplace_hamming_response(image, settings.laplace_epsilon, settings.hamming_cutoff)

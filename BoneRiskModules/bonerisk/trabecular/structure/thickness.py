@@ -17,11 +17,15 @@ from bonerisk.trabecular.structure.spheres import SPHERE, chord_table, find_sphe
 
 Convention = Literal["subvoxel", "bonej"]
 
+# A key is a sphere's diameter in 16 bits: see `SPHERE`.
 _KEYS = 2**16
+# The planes that one core searches at a time.
 _SLAB = 16
+# `spacing` samples at least so many planes, at most so far apart.
 _FEWEST_PLANES, _SPARSEST_PLANES = 48, 7
 # A sphere that only just fits in the region stands for at most 20 like it.
 _LEAST_ROOM = 0.05
+_DEPTHS, _ROOM_SLABS = 2**11, 48
 # In voxels. A sphere is clear of a wall if the spheres of its centre's neighbours are.
 _CLEARANCE = 1.5
 # With no walls to bound them, the widest spheres that keys tell apart, in voxels.
@@ -94,7 +98,7 @@ class Calipers:
         if not len(keys):
             return Thickness(thickness, np.nan, np.nan, 0.0)
         diameters = keys / self._ticks
-        shares = np.interp(diameters / 2 + _CLEARANCE, *self._room) if self._walls else 1
+        shares = np.interp(diameters / 2 + _CLEARANCE, np.arange(_DEPTHS) + 0.5, self._room) if self._walls else 1
         weights, lengths = counts[keys] / np.maximum(shares, _LEAST_ROOM), diameters * self._step.min()
         mean = np.average(lengths, weights=weights)
         sd = np.sqrt(np.average((lengths - mean) ** 2, weights=weights))
@@ -157,19 +161,21 @@ class Calipers:
         return shown
 
     @cached_property
-    def _room(self) -> tuple[np.ndarray, np.ndarray]:
-        """Depths below the walls, in finest voxel sides, and the share of the region that lies deeper."""
-        region = np.broadcast_to(True, self._shape) if self._region is None else self._region
-        distances = Distances(region, True, None, self._step)
+    def _room(self) -> np.ndarray:
+        """For each whole depth below the walls, in finest voxel sides: the share of the region that lies deeper."""
+        if self._region is None:
+            rims = np.ceil(np.arange(1, _DEPTHS + 1)[:, None] * (self._step.min() / self._step) - 1e-9) - 1
+            return np.prod(np.maximum(1 - 2 * rims / self._shape, 0), axis=1)
+        distances = Distances(self._region, True, None, self._step)
 
         def count(slab: range) -> np.ndarray:
             squares = distances.plane((slab.start + slab.stop) // 2)
-            return len(slab) * np.bincount(np.sqrt(squares[squares > 1] / UNIT).astype(int), minlength=2**11)
+            return len(slab) * np.bincount(np.sqrt(squares[squares > 1] / UNIT).astype(int), minlength=_DEPTHS)
 
         # One plane stands for each slab. The slabs thin out towards both ends, where depth changes from plane to plane.
-        cuts = np.unique(np.round(self._shape[0] * np.sin(np.linspace(0, np.pi / 2, 49)) ** 2).astype(int))
+        cuts = np.unique(np.round(self._shape[0] * np.sin(np.linspace(0, np.pi / 2, _ROOM_SLABS + 1)) ** 2).astype(int))
         counts = np.sum(thread_map(count, map(range, cuts[:-1], cuts[1:])), axis=0)
-        return np.arange(len(counts)) + 0.5, 1 - np.cumsum(counts) / max(counts.sum(), 1)
+        return 1 - np.cumsum(counts) / max(counts.sum(), 1)
 
 
 def _pieces(planes: range, length: int) -> list[range]:
