@@ -14,9 +14,8 @@ from bonerisk.cohort import Scan
 from bonerisk.io.records import Row
 from bonerisk.report.blocks import Column
 from bonerisk.stats.roc import auc
-from bonerisk.texture.filters import gaussian_mean
 from bonerisk.texture.patch import Patch
-from bonerisk.texture.pattern import without_specks
+from bonerisk.texture.pattern import detail_of
 from bonerisk.texture.settings import ModelSettings, Pipeline
 
 COLUMNS = (
@@ -64,7 +63,7 @@ def conditions_of(patch: Patch, pipeline: Pipeline, settings: ModelSettings) -> 
 
 def sharpness(region: np.ndarray, finest: float) -> float:
     """The power at wavelengths just over `finest` pixels against that at twice them, in dB. Blur lowers it."""
-    detail = np.nan_to_num(without_specks(region - gaussian_mean(region, finest / 2)).astype(np.float32), copy=False)
+    detail = np.nan_to_num(detail_of(region, finest / 2), copy=False)
     shape = [fft.next_fast_len(length, real=True) for length in region.shape]
     spectrum = fft.rfft2(detail, shape)
     frequency = np.hypot(fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1]))

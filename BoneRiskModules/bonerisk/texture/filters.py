@@ -51,7 +51,7 @@ def local_mean(region: np.ndarray, weights: np.ndarray) -> np.ndarray:
     weights, outside = weights / weights.sum(), np.isnan(region)
     if not outside.any():
         return _filtered(region, weights)
-    mean, share = _filtered(np.where(outside, 0, region), weights), _filtered(~outside, weights)
+    mean, share = _filtered(np.where(outside, 0, region), weights), _filtered((~outside).astype(region.dtype), weights)
     share[outside] = np.nan
     return np.divide(mean, share, out=mean)
 
@@ -62,5 +62,6 @@ def gaussian_mean(region: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def _filtered(plane: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    dtype = np.float32 if plane.dtype == np.float32 else np.float64
     # As a volume one voxel deep, whose slabs are rows.
-    return correlate(plane[:, None], [weights[:, None, None], weights[None, None]], np.float64)[:, 0]
+    return correlate(plane[:, None], [weights[:, None, None], weights[None, None]], dtype)[:, 0]

@@ -5,6 +5,7 @@ it tells more of a detector's pixels and noise than of bone.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -45,7 +46,7 @@ def pattern_features(region: np.ndarray, wavelength: float = WAVELENGTHS[0], til
 def standard_pattern(region: np.ndarray, wavelength: float, tilt: float) -> tuple[np.ndarray, np.ndarray]:
     """The region less shading, specks and noise, with an SD of 1, upright and in samples; and the mask of its core."""
     step = wavelength / WAVELENGTHS[0]
-    pattern = gaussian_mean(without_specks(region - gaussian_mean(region, SHADING * step)), SMOOTHING * step)
+    pattern = gaussian_mean(detail_of(region, SHADING * step), SMOOTHING * step)
     pattern /= inside(pattern).std()
     if step != 1 or tilt:
         pattern = _turned(pattern, step, tilt)
@@ -90,23 +91,30 @@ def _turned(smooth: np.ndarray, step: float, tilt: float) -> np.ndarray:
     return turned[bounding_box(within)] if within.any() else turned
 
 
-def without_specks(detail: np.ndarray) -> np.ndarray:
-    """Replace the detector's hot and dead pixels by the median around them."""
+def detail_of(region: np.ndarray, sigma: float) -> np.ndarray:
+    """The region less its blur, in single precision, with hot and dead pixels replaced by the median around them."""
+    detail = (region - inside(region).mean()).astype(np.float32)
+    detail -= gaussian_mean(detail, sigma)
     offset = abs(detail - local_mean(detail, np.ones(3)))
     # Tied to the contrast as well, so that a coarsely quantised image does not become all specks.
-    usual = max(_SD_PER_MAD * np.median(inside(offset)), 0.1 * inside(detail).std())
+    usual = max(_SD_PER_MAD * _centiles(offset, [50])[0], 0.1 * inside(detail).std())
     rows, columns = np.nonzero(offset > _SPECK_SDS * usual)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(detail, 1, "reflect"), (3, 3))[rows, columns]
-    clean = detail.copy()
-    clean[rows, columns] = np.nanmedian(around.reshape(-1, 9), axis=1)
-    return clean
+    detail[rows, columns] = np.nanmedian(around.reshape(-1, 9), axis=1)
+    return detail
+
+
+def _centiles(region: np.ndarray, shares: Sequence[int]) -> np.ndarray:
+    """Each is one of the values. A whole sort is several times quicker than numpy's selection."""
+    ordered = np.sort(inside(region))
+    return ordered[np.multiply(shares, len(ordered) - 1) // 100]
 
 
 def topology(band: np.ndarray) -> dict[str, float]:
     """Per pixel, the Euler number and the outline across rows and columns of what lies above each of five centiles."""
     whole = np.logical_and.reduce(_blocks(~np.isnan(band)))
     features: dict[str, float] = {}
-    for share, height in zip(_SHARES, np.percentile(inside(band), _SHARES), strict=True):
+    for share, height in zip(_SHARES, _centiles(band, _SHARES), strict=True):
         a, b, c, d = _blocks(band > height)
         marks = a, a & b, a & c, a & b & c & d, a != b, a != c
         points, across, down, squares, *edges = (np.count_nonzero(of & whole) / np.count_nonzero(whole) for of in marks)
@@ -125,7 +133,7 @@ def binary_patterns(region: np.ndarray, radius: int, core: np.ndarray) -> np.nda
 
     scikit-image's `local_binary_pattern` interpolates the ring, and takes 17 times as long.
     """
-    padded, (height, width) = np.pad(region.astype(np.float32), radius), region.shape
+    padded, (height, width) = np.pad(region, radius), region.shape
     centre, codes = padded[radius:-radius, radius:-radius], np.zeros(region.shape, np.uint8)
     for step in range(8):
         i, j = (radius + round(radius * part(step * math.pi / 4)) for part in (math.sin, math.cos))

@@ -14,7 +14,7 @@ def semivariance(region: np.ndarray, down: int, across: int) -> float:
     (height, width), left, right = region.shape, max(0, -across), max(0, across)
     rows, columns = max(0, height - down), max(0, width - abs(across))
     steps = inside(region[:rows, left:][:, :columns] - region[down:, right:][:, :columns])
-    return float(np.einsum("i,i", steps, steps)) / (2 * len(steps)) if len(steps) else math.nan
+    return float(np.square(steps).mean()) / 2 if len(steps) else math.nan
 
 
 def variogram_slope(region: np.ndarray) -> float:

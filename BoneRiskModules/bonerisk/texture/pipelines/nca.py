@@ -4,6 +4,7 @@ scikit-learn's class of the same name learns a projection, which is another meth
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from bonerisk.threads import thread_count, thread_map
 
 SEATS = 6
 _PENALTIES = np.linspace(0, 2, 20)
-_MOST_STEPS = 200
+_MOST_STEPS, _MOST_HALVINGS, _ARMIJO = 200, 30, 1e-4
 _FLAT = 1e-4
+# Rows this far apart are no neighbours at all. The exponential would soon underflow.
+_OUT_OF_REACH = 600.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ def nca_weights(Z: np.ndarray, y: np.ndarray, penalty: float, groups: np.ndarray
 
 def hold_ballot(Z: np.ndarray, y: np.ndarray, groups: np.ndarray, rounds: int, seed: int) -> Ballot:
     """Each round tunes the penalty on new folds and refits. The half that fits best gives 6…1 points to its top six."""
-    require_memory(32 * Z.size * len(Z) * thread_count(), "The feature ballot", "Use --pipeline ensemble")
+    require_memory(16 * Z.size * len(Z) * thread_count(), "The feature ballot", "Use --pipeline ensemble")
     penalties = _PENALTIES / len(y)
 
     def tuned_penalty(round_seed: int) -> int:
@@ -75,71 +78,101 @@ def _errors(
     return ((np.tensordot(closeness, 2.0 * y - 1, (1, 0)) > 0) != truth[:, None]).sum(0)
 
 
-class _Neighbours:
-    """Every pair of rows that are not one person's, with their distance along each feature."""
+class _Pairs(NamedTuple):
+    """Each row with every later one: their `gaps` along each feature, and a `barrier` between one person's rows."""
 
+    gaps: np.ndarray
+    barrier: np.ndarray
+    y: np.ndarray
+
+
+class _Neighbours:
     def __init__(self, Z: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
-        first, second = np.nonzero(np.triu(groups[:, None] != groups))
-        gaps = np.ascontiguousarray(abs(Z[first] - Z[second]).T)
-        self._pairs = gaps, first.astype(np.uint32), second.astype(np.uint32), 1.0 * (y[first] == y[second]), len(y)
+        first, second = np.triu_indices(len(y), 1)
+        gaps = np.ascontiguousarray(abs(Z[first] - Z[second]).T, np.float32)
+        barrier = np.float32(2 * _OUT_OF_REACH) * (groups[first] == groups[second])
+        self._pairs = _Pairs(gaps, barrier, y.astype(float))
+        self._room = np.empty_like(barrier), np.empty(len(barrier)), np.empty((2, len(y)))
 
     def weights(self, penalty: float) -> np.ndarray:
-        return abs(_minimise(self._pairs, float(penalty)))
+        size = len(self._pairs.gaps)
+        weights = np.ones(size)
+        _minimise(weights, self._pairs, self._room, float(penalty), np.eye(size), np.empty((5, size)))
+        return abs(weights)
 
 
 @fast_kernel
-def _loss(weights: np.ndarray, pairs: tuple, penalty: float, gradient: np.ndarray) -> float:
+def _loss(weights: np.ndarray, pairs: _Pairs, room: tuple, penalty: float, gradient: np.ndarray) -> float:
     """Penalty × Σ w² less the mean chance of a neighbour of one's own class. Fills in its `gradient`."""
-    gaps, first, second, alike, count = pairs
-    distance = np.zeros(len(first))
+    gaps, barrier, y = pairs
+    distance, closeness, sums = room
+    for pair in range(len(distance)):
+        distance[pair] = barrier[pair]
     for feature in range(len(weights)):
-        square, gap = weights[feature] ** 2, gaps[feature]
+        square, gap = np.float32(weights[feature] ** 2), gaps[feature]
         for pair in range(len(distance)):
             distance[pair] += square * gap[pair]
-    nearest = np.full(count, np.inf)
     for pair in range(len(distance)):
-        nearest[first[pair]] = min(nearest[first[pair]], distance[pair])
-        nearest[second[pair]] = min(nearest[second[pair]], distance[pair])
-    # While nothing can underflow, both rows of a pair share one exponential.
-    shared = nearest.max() < 500
-    forth, back = np.empty(len(distance)), np.empty(len(distance))
-    total, own = np.zeros(count), np.zeros(count)
-    for pair in range(len(distance)):
-        i, j = first[pair], second[pair]
-        if shared:
-            forth[pair] = back[pair] = np.exp(-min(distance[pair], 600.0))
-        else:
-            forth[pair], back[pair] = np.exp(nearest[i] - distance[pair]), np.exp(nearest[j] - distance[pair])
-        total[i] += forth[pair]
-        total[j] += back[pair]
-        own[i] += forth[pair] * alike[pair]
-        own[j] += back[pair] * alike[pair]
-    loss = 0.0
-    for i in range(count):
-        total[i] = 1 / total[i]
-        own[i] *= total[i]
-        loss -= own[i] / count
-    for pair in range(len(distance)):
-        i, j = first[pair], second[pair]
-        distance[pair] = forth[pair] * total[i] * (own[i] - alike[pair]) + back[pair] * total[j] * (
-            own[j] - alike[pair]
-        )
+        closeness[pair] = _decay(np.float64(distance[pair]))
+
+    loss, slopes = -_chance(closeness, y, sums[0], sums[1], distance), distance
     for feature in range(len(weights)):
-        pull, gap = 0.0, gaps[feature]
-        for pair in range(len(distance)):
-            pull += distance[pair] * gap[pair]
-        gradient[feature] = 2 * weights[feature] * (penalty - pull / count)
+        pull, gap = np.float32(0), gaps[feature]
+        for pair in range(len(slopes)):
+            pull += slopes[pair] * gap[pair]
+        gradient[feature] = 2 * weights[feature] * (penalty - pull / len(y))
         loss += penalty * weights[feature] ** 2
     return loss
 
 
 @fast_kernel
-def _minimise(pairs: tuple, penalty: float) -> np.ndarray:
-    """BFGS from weights of 1. A ballot takes 6,000 fits, and scipy's optimiser would cost more than their losses."""
-    size = len(pairs[0])
-    weights, trial, step, gradient = np.ones(size), np.empty(size), np.empty(size), np.empty(size)
-    change, bent, inverse = np.empty(size), np.empty(size), np.eye(size)
-    loss = _loss(weights, pairs, penalty, gradient)
+def _decay(distance: float) -> float:
+    """exp(−distance), as the 1024th power of a short series. Unlike a call to exp, that vectorises."""
+    x = -min(distance, _OUT_OF_REACH) * (1 / 1024)
+    power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
+    for _ in range(10):
+        power *= power
+    return power if distance < _OUT_OF_REACH else 0.0
+
+
+@fast_kernel
+def _chance(closeness: np.ndarray, y: np.ndarray, total: np.ndarray, own: np.ndarray, slopes: np.ndarray) -> float:
+    """The mean chance of a neighbour of one's own class. `slopes` gets how their sum changes with each distance."""
+    count, start, chance = len(y), 0, 0.0
+    for i in range(count):
+        total[i], own[i] = 1e-290, 0.0
+    for i in range(count):
+        near, labels, totals, owns = closeness[start:], y[i + 1 :], total[i + 1 :], own[i + 1 :]
+        label, its_total, its_own = y[i], total[i], own[i]
+        for j in range(len(labels)):
+            alike = near[j] if labels[j] == label else 0.0
+            totals[j] += near[j]
+            owns[j] += alike
+            its_total += near[j]
+            its_own += alike
+        # From here on they hold the reciprocal of the total, and the share that is one's own.
+        total[i], own[i] = 1 / its_total, its_own / its_total
+        chance += own[i] / count
+        start += len(labels)
+    start = 0
+    for i in range(count):
+        near, slope, labels, totals, owns = closeness[start:], slopes[start:], y[i + 1 :], total[i + 1 :], own[i + 1 :]
+        label, its_total, its_own = y[i], total[i], own[i]
+        for j in range(len(labels)):
+            alike = 1.0 if labels[j] == label else 0.0
+            slope[j] = near[j] * (its_total * (its_own - alike) + totals[j] * (owns[j] - alike))
+        start += len(labels)
+    return chance
+
+
+@fast_kernel
+def _minimise(
+    weights: np.ndarray, pairs: _Pairs, room: tuple, penalty: float, inverse: np.ndarray, vectors: np.ndarray
+) -> None:
+    """BFGS, in place. A ballot takes 6,000 fits, and scipy's optimiser would cost more than their losses."""
+    size = len(weights)
+    trial, step, gradient, change, bent = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
+    loss = lower = _loss(weights, pairs, room, penalty, gradient)
     for number in range(_MOST_STEPS):
         if _dot(gradient, gradient) < _FLAT**2:
             break
@@ -147,29 +180,36 @@ def _minimise(pairs: tuple, penalty: float) -> np.ndarray:
             step[i] = -_dot(inverse[i], gradient)
         # The first step has length 1, as in L-BFGS-B. No later one is longer, lest it leap to where all is flat.
         length = 1 / np.sqrt(_dot(step, step)) if number == 0 or _dot(step, step) > 1 else 1.0
-        for _ in range(30):
+        for _ in range(_MOST_HALVINGS):
             for i in range(size):
                 trial[i] = weights[i] + length * step[i]
-            lower = _loss(trial, pairs, penalty, change)
-            if lower <= loss + 1e-4 * length * _dot(step, gradient):
+            lower = _loss(trial, pairs, room, penalty, change)
+            if lower <= loss + _ARMIJO * length * _dot(step, gradient):
                 break
             length /= 2
         if not lower < loss:
             break
         for i in range(size):
-            step[i], change[i], gradient[i] = trial[i] - weights[i], change[i] - gradient[i], change[i]
-        weights, trial, loss, curvature = trial, weights, lower, _dot(step, change)
-        if curvature <= 1e-12:
-            continue
-        for i in range(size):
-            if number == 0:
-                inverse[i, i] = curvature / _dot(change, change)
-            bent[i] = _dot(inverse[i], change)
-        gain = 1 + _dot(change, bent) / curvature
-        for i in range(size):
-            for j in range(size):
-                inverse[i, j] += (gain * step[i] * step[j] - bent[i] * step[j] - step[i] * bent[j]) / curvature
-    return weights
+            step[i], weights[i] = trial[i] - weights[i], trial[i]
+            change[i], gradient[i] = change[i] - gradient[i], change[i]
+        loss = lower
+        _learn_curvature(inverse, step, change, bent, number == 0)
+
+
+@fast_kernel
+def _learn_curvature(inverse: np.ndarray, step: np.ndarray, change: np.ndarray, bent: np.ndarray, first: bool) -> None:
+    """The BFGS update of the inverse Hessian, from a step and the change in gradient that it brought."""
+    curvature = _dot(step, change)
+    if curvature <= 1e-12:
+        return
+    for i in range(len(step)):
+        if first:
+            inverse[i, i] = curvature / _dot(change, change)
+        bent[i] = _dot(inverse[i], change)
+    gain = 1 + _dot(change, bent) / curvature
+    for i in range(len(step)):
+        for j in range(len(step)):
+            inverse[i, j] += (gain * step[i] * step[j] - bent[i] * step[j] - step[i] * bent[j]) / curvature
 
 
 @fast_kernel

@@ -87,36 +87,48 @@ def _balance(y: np.ndarray) -> np.ndarray:
     return (len(y) / 2 / np.bincount(y))[y]
 
 
-@kernel
 def _solve(similarity: np.ndarray, is_case: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each row's signed dual coefficient, and the intercept, by sequential minimal optimisation (Fan et al. 2005).
+    """Each row's signed dual coefficient, and the intercept.
 
-    A search takes 8,000 small fits, and scikit-learn's checks of its input would cost more than solving them.
+    A search takes 8,000 small fits, and scikit-learn's `SVC` needs over three times as long for each.
     """
-    count, intercept = len(boxes), 0.0
-    coefficients, lower, upper, residual = np.zeros(count), np.zeros(count), np.zeros(count), np.ones(count)
-    for k in range(count):
-        lower[k], upper[k], residual[k] = (0.0, boxes[k], 1.0) if is_case[k] else (-boxes[k], 0.0, -1.0)
+    coefficients, residual = np.zeros(len(boxes)), np.where(is_case, 1.0, -1.0)
+    limits = -boxes * ~is_case, boxes * is_case
+    return coefficients, _optimise(similarity, similarity.diagonal().copy(), *limits, coefficients, residual)
+
+
+@kernel
+def _optimise(
+    similarity: np.ndarray,
+    diagonal: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    coefficients: np.ndarray,
+    residual: np.ndarray,
+) -> float:
+    """Sequential minimal optimisation (Fan et al. 2005), in place. Returns the intercept."""
+    count, intercept = len(diagonal), 0.0
     for _ in range(_MOST_ITERATIONS * count):
         # Weight goes to the row that lacks it most, from the partner that lowers the loss most.
         taker, highest = 0, -np.inf
         for k in range(count):
             if residual[k] > highest and coefficients[k] < upper[k]:
                 taker, highest = k, residual[k]
-        giver, lowest, best, step = 0, np.inf, 0.0, 0.0
+        giver, lowest, best, step, to_taker = 0, np.inf, 0.0, 0.0, similarity[taker]
         for k in range(count):
             if coefficients[k] > lower[k]:
-                gap, lowest = highest - residual[k], min(lowest, residual[k])
-                curvature = max(similarity[taker, taker] + similarity[k, k] - 2 * similarity[taker, k], 1e-12)
+                gap, curvature = highest - residual[k], diagonal[taker] + diagonal[k] - 2 * to_taker[k]
+                lowest = residual[k] if residual[k] < lowest else lowest
+                curvature = curvature if curvature > 1e-12 else 1e-12
                 if gap * abs(gap) > best * curvature:
                     giver, best, step = k, gap * gap / curvature, gap / curvature
         intercept = (highest + lowest) / 2
         if highest - lowest < _TOLERANCE:
             break
         room, spare = upper[taker] - coefficients[taker], coefficients[giver] - lower[giver]
-        step = min(step, room, spare)
+        step, to_giver = min(step, room, spare), similarity[giver]
         coefficients[taker] = upper[taker] if step == room else coefficients[taker] + step
         coefficients[giver] = lower[giver] if step == spare else coefficients[giver] - step
         for k in range(count):
-            residual[k] -= step * (similarity[taker, k] - similarity[giver, k])
-    return coefficients, intercept
+            residual[k] -= step * (to_taker[k] - to_giver[k])
+    return intercept
