@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from bonerisk.compiled import fast_kernel
+from bonerisk.compiled import bare_kernel
 
 # Each regression starts from the polynomial through this many earlier ones. Row k holds the weights of the last k.
 _MEMORY = 5
@@ -48,7 +48,7 @@ def eigensystems(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, stack.reshape(matrices.shape)
 
 
-@fast_kernel
+@bare_kernel
 def _eigensystems(
     stack: np.ndarray, values: np.ndarray, matrix: np.ndarray, rows: np.ndarray, work: np.ndarray
 ) -> None:
@@ -64,7 +64,7 @@ def _eigensystems(
                 stack[sample, i, j] = rows[i, j]
 
 
-@fast_kernel
+@bare_kernel
 def _tridiagonalise(matrix: np.ndarray, rows: np.ndarray, diagonal: np.ndarray, work: np.ndarray) -> None:
     """Reflect `matrix`, and `rows` with it, until only a `diagonal` is left, and `work[0]` beside that."""
     (size, width), beside, mirror, image, turned = matrix.shape, work[0], work[1], work[2], work[3]
@@ -88,7 +88,7 @@ def _tridiagonalise(matrix: np.ndarray, rows: np.ndarray, diagonal: np.ndarray, 
                 rows[i, j] -= first * turned[j]
 
 
-@fast_kernel
+@bare_kernel
 def _diagonalise(diagonal: np.ndarray, beside: np.ndarray, rows: np.ndarray) -> None:
     """Rotate a tridiagonal matrix, and `rows` with it, until nothing is left `beside` its diagonal."""
     negligible = _NEGLIGIBLE * math.sqrt(_dot(diagonal, diagonal))
@@ -118,7 +118,7 @@ def _diagonalise(diagonal: np.ndarray, beside: np.ndarray, rows: np.ndarray) -> 
             beside[first], beside[last] = lead, 0
 
 
-@fast_kernel
+@bare_kernel
 def alternate(
     table: np.ndarray,
     scatter: np.ndarray,
@@ -158,7 +158,7 @@ def alternate(
     return len(states) - 1
 
 
-@fast_kernel
+@bare_kernel
 def _precondition(
     table: np.ndarray, scatter: np.ndarray, share: float, penalty: float, work: np.ndarray
 ) -> tuple[float, float, float]:
@@ -185,7 +185,7 @@ def _precondition(
     return c / determinant, -b / determinant, a / determinant
 
 
-@fast_kernel
+@bare_kernel
 def _regress(
     table: np.ndarray,
     corner: tuple[float, float, float],
@@ -230,7 +230,7 @@ def _regress(
     return objective
 
 
-@fast_kernel
+@bare_kernel
 def _predict(factors: np.ndarray, fitted: np.ndarray, out: np.ndarray) -> None:
     """The centred real part of conj(factors)·fitted. Both hold their real parts and then their imaginary ones."""
     imag_factors, imag = factors[len(out) :], fitted[len(out) :]
@@ -239,7 +239,7 @@ def _predict(factors: np.ndarray, fitted: np.ndarray, out: np.ndarray) -> None:
     _centre(out, out)
 
 
-@fast_kernel
+@bare_kernel
 def _centre(values: np.ndarray, out: np.ndarray) -> None:
     total = 0.0
     for i in range(len(out)):
@@ -248,7 +248,7 @@ def _centre(values: np.ndarray, out: np.ndarray) -> None:
         out[i] = values[i] - total / len(out)
 
 
-@fast_kernel
+@bare_kernel
 def _dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -256,13 +256,13 @@ def _dot(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
-@fast_kernel
+@bare_kernel
 def _add(total: np.ndarray, weight: float, values: np.ndarray) -> None:
     for i in range(len(total)):
         total[i] += weight * values[i]
 
 
-@fast_kernel
+@bare_kernel
 def _combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """`out = weights @ rows[: len(weights)]`. Four rows a pass, since storing costs more than the arithmetic."""
     count = len(weights)
@@ -277,7 +277,7 @@ def _combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
             out[j] += weights[i] * rows[i, j]
 
 
-@fast_kernel
+@bare_kernel
 def _apply(rows: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
     """`out = rows @ vector`, four rows a pass. The last pass may repeat some."""
     for start in range(0, len(out), 4):
