@@ -23,13 +23,14 @@ from bonerisk.io.records import plain
 from bonerisk.learning.folds import grouped_folds
 from bonerisk.spine import builtin
 from bonerisk.spine.detector import FEATURES, OWN_FEATURES, Detector, features
-from bonerisk.spine.geometry import depths, heights, level_indices, standing, upright
+from bonerisk.spine.geometry import depths, heights, level_indices, standing
 from bonerisk.spine.inputs import read_study
 from bonerisk.spine.procrustes import align, as_real, mean_shape, point_distribution, preshape
 from bonerisk.spine.proposal import PRIOR_LEVELS, ShapePrior, key_points, propose
 from bonerisk.spine.ratios import Normals, height_loss, normals_by_sex
 from bonerisk.spine.risk import train
 from bonerisk.spine.settings import ShapeTrainSettings
+from bonerisk.spine.spines import upright
 from bonerisk.stats.agreement import kappa
 from bonerisk.stats.confusion import Confusion
 from bonerisk.stats.resampling import bootstrap
@@ -92,7 +93,7 @@ def held_out_verdicts(
         detector = fit_detector(points[training], graded[:, training])
         for name in views:
             for shown in (np.isin(LEVELS, parse_levels(span)) for span in VIEWS[name]):
-                verdict = detector.verdict(np.where(shown[:, None], points[test], np.nan))
+                verdict = detector.judge(np.where(shown[:, None], points[test], np.nan))[0]
                 verdicts[name][np.ix_(test, shown)] = verdict[:, shown]
     return verdicts
 

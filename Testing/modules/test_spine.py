@@ -13,6 +13,7 @@ from bonerisk.io.landmarks import read_landmarks, write_landmarks
 from bonerisk.io.landmarks.table import landmark_rows
 from bonerisk.spine import synthetic
 from bonerisk.spine.drawing import GRADE_COLORS
+from bonerisk.spine.geometry import MIRRORED
 from BoneRiskLib.markups import addPoints, pointsOf
 from BoneRiskLib.scene import addTransform, flipped
 from BoneRiskLib.spine.points import addLandmarks, landmarksOf, proposedIndices
@@ -135,6 +136,20 @@ def test_outlines_and_grades_follow_a_dragged_point_without_a_job(widget):
     assert "L2 has its upper anterior (SA) and lower anterior (IA) points swapped" in widget.ui.advice.text
     slicer.mrmlScene.RemoveNode(node)
     assert outlined(widget) == [0] * 5
+
+
+def test_a_spine_that_was_clicked_back_to_front_is_mended_with_one_button(host, widget):
+    widget.form.setValues(
+        task="measure", markupsNode=addLandmarks(replace(WEDGED, points=WEDGED.points[:, MIRRORED]), "Ann")
+    )
+    assert "look swapped" in widget.ui.advice.text
+    assert outlined(widget) == [0, 0, 0, 0, 4]
+    widget.form.setValues(trust_facing=True)
+    assert not widget.ui.swapButton.visible
+    widget.form.setValues(trust_facing=False)
+    host.click(widget, widget.ui.swapButton)
+    assert "Fractured: L2 (grade 2 wedge)" in widget.ui.advice.text
+    assert not widget.ui.swapButton.visible
 
 
 def test_proposed_points_stay_proposed_in_a_saved_scene_and_under_a_transform(host, widget, logic, tmp_path):

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from typer.main import get_command
 
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks import read_landmarks, write_landmarks
 from bonerisk.io.landmarks.table import landmark_rows
 from bonerisk.io.records import write_table
 from bonerisk.spine import batches, synthetic
+from bonerisk.spine.cli import app
 from bonerisk.spine.demo import run_demo
 from bonerisk.study.settings import StudySettings
 from spines import WEDGE, changed, column
@@ -164,6 +166,12 @@ def test_convert(bonerisk, example, tmp_path, to):
     (written,), (source,) = read_landmarks(tmp_path / row["landmarks"]), read_landmarks(example / "spine.mrk.json")
     assert (written.subject, written.levels, written.unit) == ("spine", source.levels, "mm")
     assert written.points == pytest.approx(source.points)
+
+
+@pytest.mark.parametrize("name", ["convert", "example"])
+def test_commands_that_spread_nothing_offer_no_cores(name):
+    options = {option.name for option in get_command(app).commands[name].params}
+    assert options & {"out", "jobs", "scheduler", "visits"} == {"out"}
 
 
 def test_the_demo_finds_its_wedge(tmp_path):

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from bonerisk import spine
 from bonerisk.io.landmarks import POINTS
 from bonerisk.spine import synthetic
-from bonerisk.spine.geometry import upright
-from spines import WEDGE, changed, column, posed
+from bonerisk.spine.faults import REVERSED
+from bonerisk.spine.spines import upright
+from spines import WEDGE, body, changed, column, posed
 
 SPINE = synthetic.spine(levels="T11-L4", wedges={"T12": 0.3})
 WEDGES = [row["wedge_ratio"] for row in spine.measure(SPINE).rows]
@@ -63,6 +64,34 @@ def test_a_mirrored_or_turned_vertebra(order, words, row):
     ((level, text),) = faults(reordered(SPINE, row, order)).items()
     assert level == SPINE.levels[row]
     assert words in text
+
+
+@pytest.mark.parametrize("levels", ["T4-L4", "T6-T9", "L1-L2", "L1"])
+def test_front_and_back_mistaken_throughout_give_no_figures(levels):
+    true = synthetic.spine("true", levels, {levels[:2]: 0.2})
+    mistaken = reordered(true, slice(None), [2, 1, 0, 5, 4, 3])
+    assert not faults(true)
+    for row in spine.measure(mistaken).rows:
+        assert (row["wedge_ratio"], row["fractured"]) == (None, None)
+        assert row["error"].startswith("Anterior and posterior look swapped")
+    trusted = spine.measure(mistaken, spine.MorphometrySettings(trust_facing=True))
+    assert trusted.rows[0]["wedge_ratio"] == pytest.approx(1 / spine.measure(true).rows[0]["wedge_ratio"])
+
+
+def test_a_mistaken_spine_gets_no_score_and_spares_the_others():
+    mistaken = replace(reordered(SPINE, slice(None), [2, 1, 0, 5, 4, 3]), subject="mistaken")
+    result = spine.score([SPINE, mistaken])
+    assert [row["subject"] for row in result.rows] == [SPINE.subject]
+    assert result.shapes.failures == [("mistaken", REVERSED)]
+    assert spine.score(mistaken, settings=spine.ShapeScoreSettings(trust_facing=True)).rows[0]["score"] > 0
+
+
+def test_a_spine_that_is_only_bent_forward_is_measured():
+    turns = np.exp(1j * np.radians(5.5) * np.arange(4))[:, None]
+    points = (body(29) @ [1, 1j] - 380) * turns
+    result = spine.measure(replace(column("L1-L4"), points=np.stack([points.real, points.imag], axis=-1)))
+    assert [row["wedge_ratio"] for row in result.rows] == pytest.approx([29 / 30] * 4)
+    assert result.notes == ["Bent forward, unless anterior and posterior are swapped: s."]
 
 
 def test_of_two_vertebrae_that_face_apart_neither_is_trusted():

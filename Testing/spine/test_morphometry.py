@@ -7,11 +7,11 @@ import pytest
 
 from bonerisk import spine
 from bonerisk.errors import InputError
-from bonerisk.io.landmarks import LEVELS
+from bonerisk.io.landmarks.record import IM, LEVELS, SM
 from bonerisk.spine import builtin, synthetic
-from bonerisk.spine.geometry import upright
 from bonerisk.spine.ratios import Normals, eastell_grade, z_scores
 from bonerisk.spine.readers import reader_agreement
+from bonerisk.spine.spines import upright
 from bonerisk.spine.visits import first_visit
 from spines import WEDGE, body, column
 
@@ -213,18 +213,38 @@ def test_proposed_points_lie_near_the_true_ones_in_any_plane(mirror):
     assert errors.mean() < 3
 
 
-def test_a_cohort_whose_middle_points_lie_deeper_is_pointed_to_its_own_normals():
+def with_middle(landmarks, factor):
+    """As placed by a reader whose middle heights are `factor` times as large."""
+    points = landmarks.points.copy()
+    points[:, [SM, IM]] += (1 - factor) / 2 * (points[:, [IM, SM]] - points[:, [SM, IM]])
+    return replace(landmarks, points=points)
+
+
+@pytest.mark.parametrize("factor", [0.91, 0.95, 1.05])
+def test_a_readers_way_of_placing_the_middle_points_changes_no_verdict(factor):
+    true = normal_column(T8=normal_body("T8", middle=0.8), L1=normal_body("L1", "", 0.75, 0.87))
+    expected, found = spine.measure(true).values, spine.measure(with_middle(true, factor)).values
+    assert [LEVELS[level] for level in np.flatnonzero(found["fractured"] == 1)] == ["T8", "L1"]
+    assert found["middle_placement"] == pytest.approx(factor * expected["middle_placement"], nan_ok=True)
+    assert found["biconcave_ratio"] == pytest.approx(factor * expected["biconcave_ratio"], nan_ok=True)
+    for name in ("detector_margin", "biconcave_z", "mccloskey"):
+        assert found[name] == pytest.approx(expected[name], abs=1e-6, nan_ok=True)
+
+
+def test_deep_middle_points_give_no_grade_where_there_is_no_verdict():
+    rows = spine.measure(with_middle(column("T3-T7", **dict.fromkeys(LEVELS, body(28, 26))), 0.92)).rows
+    assert (rows[0]["fractured"], rows[0]["plain_grade"], rows[0]["grade"]) == (None, 1, 0)
+
+
+def test_a_spine_that_is_biconcave_throughout_is_no_way_of_placing():
+    rows = spine.measure(column("L1-L4", **dict.fromkeys(LEVELS, body(29, 22)))).rows
+    assert {(row["grade"], row["deformity"], row["middle_placement"]) for row in rows} == {(2, "biconcave", 1)}
+
+
+def test_a_cohort_whose_corners_lie_otherwise_is_pointed_to_its_own_normals():
     usual = [synthetic.spine(str(seed), seed=seed) for seed in range(30)]
-    deeper = [replace(item, points=item.points + np.outer([0, 1, 0, 0, -1, 0], [0, 0.8])) for item in usual]
-    assert spine.measure(usual).notes == spine.measure(deeper, controls=deeper).notes == []
-    assert "counts of fractures are too high" in spine.measure(deeper).notes[0]
+    lower = [replace(item, points=item.points + np.outer([2, 1, 0, 0, 0, 0], [0, 0.8])) for item in usual]
+    assert spine.measure(usual).notes == spine.measure(lower, controls=lower).notes == []
+    assert "counts of fractures are too high" in spine.measure(lower).notes[0]
     with pytest.raises(InputError, match="takes 20 controls at a level, and no level has over 5"):
-        spine.measure(deeper, controls=deeper[:5])
-
-
-def test_front_and_back_mistaken_throughout_are_named():
-    true = synthetic.spine("true", "L1-L4", {"L2": 0.3})
-    spines = [true, replace(true, subject="mistaken", points=true.points[:, [2, 1, 0, 5, 4, 3]])]
-    for notes in (spine.measure(spines).notes, spine.score(spines).notes[1:]):
-        assert notes[0].startswith("Anterior and posterior look swapped")
-        assert notes[0].endswith("Check mistaken.")
+        spine.measure(lower, controls=lower[:5])

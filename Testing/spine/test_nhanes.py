@@ -8,7 +8,9 @@ import pytest
 
 from bonerisk import spine
 from bonerisk.spine import builtin
-from bonerisk.spine.geometry import upright
+from bonerisk.spine.faults import USUAL_ANGLES
+from bonerisk.spine.geometry import median, wedge_angles
+from bonerisk.spine.spines import upright
 from bonerisk.stats.agreement import kappa
 
 
@@ -51,6 +53,11 @@ def test_the_shipped_detector_is_what_the_script_fits(script, survey):
     fitted, shipped = script["fit_detector"](*survey), builtin.detector()
     assert fitted.in_spine == pytest.approx(shipped.in_spine, rel=1e-3)
     assert fitted.normals.sd == pytest.approx(shipped.normals.sd, rel=1e-3, nan_ok=True)
+
+
+def test_the_usual_angles_are_the_surveys(survey):
+    medians = median(np.array(wedge_angles(survey[0])).mT)
+    assert np.nan_to_num(medians) == pytest.approx(USUAL_ANGLES, abs=0.55)
 
 
 def test_the_detector_agrees_with_the_readers_on_people_it_never_saw(script, survey):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
 from bonerisk.io.landmarks.record import LEVELS, POINTS, Landmarks
 from bonerisk.spine.builtin import shape_prior
@@ -17,6 +18,7 @@ from bonerisk.spine.proposal import PRIOR_LEVELS
 
 _HEIGHT = 220
 _TEXT_WIDTH = 112
+_RISKS = {"low risk": _("Low risk"), "mean": _("Mean"), "high risk": _("High risk")}
 
 
 def nextPointDiagram(levels: Sequence[str], level: str, point: int) -> str:
@@ -49,7 +51,7 @@ def riskShapesDiagram(rows: Sequence[Mapping[str, Any]]) -> str:
         points = np.array([[[row[f"{point}_{axis}"] for axis in "xy"] for point in POINTS] for row in own])
         shapes.append(Landmarks(name, tuple(row["level"] for row in own), points))
     cells = (
-        f"<td>{_image(svg)}<br>{html.escape(shape.subject.capitalize())}</td>"
+        f"<td>{_image(svg)}<br>{html.escape(_RISKS[shape.subject])}</td>"
         for shape, svg in zip(shapes, risk_shape_svgs(shapes, _body(shapes[0].levels)), strict=True)
     )
     return f"<table><tr>{''.join(cells)}</tr></table>"

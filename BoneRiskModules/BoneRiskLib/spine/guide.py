@@ -1,17 +1,20 @@
 """Guided placement: what to click next, proposed points, and grades that follow a dragged point."""
 
 import html
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import qt
 import slicer
+from slicer.i18n import tr as _
 
-from bonerisk.io.landmarks.record import LEVELS, POINT_NAMES, parse_label
+from bonerisk.io.landmarks.record import LEVELS, parse_label
 from bonerisk.spine.drawing import grade_color
+from bonerisk.spine.faults import REVERSED
 from bonerisk.spine.geometry import level_indices
 from bonerisk.spine.morphometry import Morphometry, measure
+from bonerisk.spine.settings import MorphometrySettings
+from BoneRiskLib.form import Form
 from BoneRiskLib.markups import startPlacing, stopPlacing
 from BoneRiskLib.scene import Node
 from BoneRiskLib.spine import points
@@ -19,6 +22,15 @@ from BoneRiskLib.spine.diagram import gradesDiagram, nextPointDiagram
 from BoneRiskLib.spine.outlines import Outlines
 
 _MOST_PROBLEMS = 3
+# In the order of `POINTS`.
+_CLICK = (
+    _("Click the upper anterior point of {level}."),
+    _("Click the upper middle point of {level}."),
+    _("Click the upper posterior point of {level}."),
+    _("Click the lower anterior point of {level}."),
+    _("Click the lower middle point of {level}."),
+    _("Click the lower posterior point of {level}."),
+)
 _EVENTS = (
     "PointModified",
     "PointPositionDefined",
@@ -30,14 +42,13 @@ _EVENTS = (
 
 
 class Guide(slicer.util.VTKObservationMixin):
-    """Follows one list of points. `changed` is called when the number of placed or proposed points changes."""
+    """Follows one list of points. It refreshes the form when the number of placed or proposed ones changes."""
 
-    def __init__(self, ui: Any, changed: Callable[[], None]) -> None:
+    def __init__(self, ui: Any, form: Form) -> None:
         super().__init__()
-        self._ui, self._changed = ui, changed
+        self._ui, self._form = ui, form
         self.node: Node | None = None
         self.outlines = Outlines()
-        self.morphometry: Morphometry | None = None
         self._guiding = self._busy = False
         self._counts = (0, 0)
         self._proposedAt: dict[int, tuple[float, ...]] = {}
@@ -78,7 +89,7 @@ class Guide(slicer.util.VTKObservationMixin):
         proposing = self._guiding and self._ui.proposeBox.checked
         return points.pointsToPlace(self.node, keyPointsOnly=proposing)
 
-    def _onPoints(self, *_: Any) -> None:
+    def _onPoints(self, *_event: Any) -> None:
         if self._busy or slicer.mrmlScene.IsClosing():
             return
         self._busy = True
@@ -92,7 +103,7 @@ class Guide(slicer.util.VTKObservationMixin):
         counts = (self.node.GetNumberOfDefinedControlPoints() if self.node else 0, len(self._proposedAt))
         if counts != self._counts:
             self._counts = counts
-            self._changed()
+            self._form.refresh()
 
     def _acceptMovedPoint(self) -> None:
         """A proposed point that moves by itself was dragged. When many move, it was the model or a transform."""
@@ -112,7 +123,7 @@ class Guide(slicer.util.VTKObservationMixin):
         if self._ui.proposeBox.checked:
             self._propose()
 
-    def _onDropped(self, *_: Any) -> None:
+    def _onDropped(self, *_event: Any) -> None:
         if self._proposedAt and self._ui.proposeBox.checked:
             self._propose()
 
@@ -128,21 +139,16 @@ class Guide(slicer.util.VTKObservationMixin):
         ui.resumeButton.enabled = bool(waiting)
         ui.liveRow.visible = bool(landmarks and landmarks.levels)
         if not (node and landmarks and landmarks.levels):
-            self.morphometry = None
+            ui.swapButton.visible = False
             self.outlines.clear()
             return
-        self.morphometry = result = measure(points.inPatient(landmarks, node))
-        rows = level_indices(landmarks.levels)
-        # Proposed points always look intact, so a vertebra that has any is not shown as sound.
-        unchecked = {named[0] for i in self._proposedAt if (named := parse_label(node.GetNthControlPointLabel(i)))}
-        colors = [
-            grade_color(None if level in unchecked and not grade else grade)
-            for level, grade in zip(LEVELS, result.values["grade"][0], strict=True)
-        ]
+        trusted = "guideRow" in self._form.task.inputs and self._form.value("trust_facing")
+        result = measure(points.inPatient(landmarks, node), MorphometrySettings(trust_facing=trusted))
+        colors, rows = self._colors(node, result), level_indices(landmarks.levels)
+        ui.swapButton.visible = REVERSED in result.spines.faults[0].values()
         if node.GetDisplayVisibility():
-            self.outlines.show(
-                landmarks.points, [colors[row] for row in rows], np.array(result.captions(0))[rows].tolist()
-            )
+            captions = result.captions(0)
+            self.outlines.show(landmarks.points, [colors[row] for row in rows], [captions[row] for row in rows])
         else:
             self.outlines.clear()
 
@@ -150,21 +156,35 @@ class Guide(slicer.util.VTKObservationMixin):
             node.SetControlPointPlacementStartIndex(waiting[0])
             level, point = parse_label(node.GetNthControlPointLabel(waiting[0])) or ("", 0)
             ui.diagram.text = nextPointDiagram(landmarks.levels, level, point)
-            ui.advice.text = (
-                f"<p><b>Click the {POINT_NAMES[point]} point of {level}.</b></p><p>{len(waiting)} to go. "
-                "The diagram faces right; your image may face either way.</p>"
-                "<p>Where an endplate shows two rims, take the lower one.</p>"
+            ui.advice.text = _paragraphs(
+                _CLICK[point].format(level=level),
+                _("{count} to go. The diagram faces right; your image may face either way.").format(count=len(waiting)),
+                _("Where an endplate shows two rims, take the lower one."),
             )
         else:
             ui.diagram.text, ui.advice.text = gradesDiagram(result, colors), self._advice(result)
+
+    def _colors(self, node: Node, result: Morphometry) -> list[str]:
+        """For each of `LEVELS`. Proposed points always look intact, so a vertebra with any is not shown as sound."""
+        unchecked = {named[0] for i in self._proposedAt if (named := parse_label(node.GetNthControlPointLabel(i)))}
+        return [
+            grade_color(None if level in unchecked and not grade else grade)
+            for level, grade in zip(LEVELS, result.values["grade"][0], strict=True)
+        ]
 
     def _advice(self, result: Morphometry) -> str:
         problems = [result.spines.problem(0, level) for level in result.spines.annotations[0].levels]
         lines = [*dict.fromkeys(filter(None, problems))][:_MOST_PROBLEMS]
         headline = result.headline
         if self._proposedAt:
-            headline = headline if (result.values["fractured"] == 1).any() else "Drag the blue points onto the bone."
-            lines.append(f"{len(self._proposedAt)} points are proposed by a shape model, which does not see the image.")
+            if not (result.values["fractured"] == 1).any():
+                headline = _("Drag the blue points onto the bone.")
+            caution = _("{count} points are proposed by a shape model, which does not see the image.")
+            lines.append(caution.format(count=len(self._proposedAt)))
         else:
             lines += result.notes
-        return f"<p><b>{html.escape(headline)}</b></p>" + "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+        return _paragraphs(headline, *map(self._form.inOwnWords, lines))
+
+
+def _paragraphs(headline: str, *lines: str) -> str:
+    return f"<p><b>{html.escape(headline)}</b></p>" + "".join(f"<p>{html.escape(line)}</p>" for line in lines)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks import Landmarks, read_landmarks, write_landmarks
 from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeScoreSettings, ShapeTrainSettings
@@ -30,6 +32,7 @@ class VertebralShapeLogic(AnalysisLogic):
     addSpine = staticmethod(points.addSpine)
     proposePoints = staticmethod(points.proposePoints)
     acceptPoints = staticmethod(points.acceptPoints)
+    swapFacing = staticmethod(points.swapFacing)
 
     @blocking
     def measure(
@@ -97,7 +100,8 @@ class VertebralShapeLogic(AnalysisLogic):
         settings = records(keywords | {"to": "mrk.json"}, ConvertSettings)
         output = yield from job.run("spine", "convert", *_files(job, landmarks, keywords), settings=settings)
         if len(output.rows) > _MOST_OPENED:
-            raise InputError(f"There are {len(output.rows):,} spines. Choose one person's with --subject.")
+            message = _("There are {count} spines. Choose one person's with --subject.")
+            raise InputError(message.format(count=len(output.rows)))
         nodes = {}
         for row in output.rows:
             name = " ".join(filter(None, map(row.get, ("subject", "visit", "reader"))))

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
-from bonerisk.errors import InputError
 from bonerisk.io.landmarks.markups import PROPOSED, UNSCALED, Markup, gather_landmarks
-from bonerisk.io.landmarks.record import POINTS, Landmarks, from_labelled_points, parse_label, parse_levels
+from bonerisk.io.landmarks.record import POINTS, Landmarks, from_labelled_points, parse_label, parse_levels, point_label
+from bonerisk.spine.geometry import MIRRORED
 from bonerisk.spine.proposal import key_points, propose
 from BoneRiskLib.facts import factsOf, trueSpacing
 from BoneRiskLib.markups import addPoints, pointsOf
-from BoneRiskLib.scene import Node, flipped, requireNode
+from BoneRiskLib.scene import Node, flipped, refusal, requireNode
 from BoneRiskLib.volumes import imageOf
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"
@@ -99,7 +100,7 @@ def pointsToPlace(markupsNode: Node, keyPointsOnly: bool) -> list[int]:
 def proposePoints(markupsNode: Node) -> None:
     """Put every point that is unplaced or only proposed where the shape model expects it."""
     if not shownLandmarks(markupsNode).levels:
-        raise InputError(f"The points of {markupsNode.GetName()} do not name their vertebrae. Label them as L1-SA.")
+        raise refusal(markupsNode, _("The points of {name} do not name their vertebrae. Label them as L1-SA."))
     completed = propose(landmarksOf(markupsNode))
     with slicer.util.NodeModify(markupsNode):
         for index in sorted({*pointsToPlace(markupsNode, False), *proposedIndices(markupsNode)}):
@@ -116,6 +117,14 @@ def acceptPoints(markupsNode: Node, indices: Sequence[int] | None = None) -> Non
         for index in proposedIndices(markupsNode) if indices is None else indices:
             _mark(markupsNode, index, PROPOSED, False)
             markupsNode.SetNthControlPointSelected(index, True)
+
+
+def swapFacing(markupsNode: Node) -> None:
+    """Exchange the labels of all anterior and posterior points."""
+    with slicer.util.NodeModify(markupsNode):
+        for index in range(markupsNode.GetNumberOfControlPoints()):
+            if named := parse_label(markupsNode.GetNthControlPointLabel(index)):
+                markupsNode.SetNthControlPointLabel(index, point_label(named[0], POINTS[MIRRORED[named[1]]]))
 
 
 def _mark(markupsNode: Node, index: int, word: str, present: bool) -> None:

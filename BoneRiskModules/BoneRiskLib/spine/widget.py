@@ -3,12 +3,13 @@
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import LEVELS
 from bonerisk.spine.proposal import PRIOR_LEVELS
 from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeScoreSettings, ShapeTrainSettings
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 from BoneRiskLib.logic import Result
 from BoneRiskLib.spine import points
 from BoneRiskLib.spine.diagram import riskShapesDiagram
@@ -20,7 +21,7 @@ from BoneRiskLib.volumes import showVolumes
 from BoneRiskLib.widget import AnalysisWidget
 
 _SPINE_INPUTS = ["markupsNode", "volumeNode", "placeRow", "guideRow"]
-_NEEDS_POINTS = {"markupsNode": "Load an image and press New spine, or press Load example."}
+_NEEDS_POINTS = {"markupsNode": _("Load an image and press New spine, or press Load example.")}
 _SHAPES_ROLE = "riskShapes"
 
 
@@ -28,7 +29,7 @@ class VertebralShapeWidget(AnalysisWidget):
     logicClass = VertebralShapeLogic
     tasks = (
         Task(
-            title="Measure a spine",
+            title=_("Measure a spine"),
             method="measure",
             inputs=_SPINE_INPUTS,
             required=_NEEDS_POINTS,
@@ -38,47 +39,47 @@ class VertebralShapeWidget(AnalysisWidget):
             appends=True,
         ),
         Task(
-            title="Score a spine",
+            title=_("Score a spine"),
             method="score",
             inputs=[*_SPINE_INPUTS, "model"],
             required=_NEEDS_POINTS,
             records=[ShapeScoreSettings],
-            hidden=["seed", "visits", "classes", "prevalence"],
+            hidden=["seed", "visits"],
             appends=True,
         ),
         Task(
-            title="Open a spine from a table or TPS file",
+            title=_("Open a spine from a table or TPS file"),
             method="openLandmarks",
             inputs=["landmarks"],
-            required={"landmarks": "Choose a file of landmarks."},
+            required={"landmarks": _("Choose a file of landmarks.")},
             records=[ConvertSettings],
             main=["subject", "spacing"],
             hidden=["seed", "to", "frame"],
         ),
         Task(
-            title="Export a spine",
+            title=_("Export a spine"),
             method="exportLandmarks",
             inputs=["markupsNode", "out"],
-            required={"markupsNode": "Choose a list of points."},
-            records=[ConvertSettings, StudySettings],
+            required={"markupsNode": _("Choose a list of points.")},
+            records=[ConvertSettings, OutputSettings],
             main=["to", "frame"],
-            hidden=["seed", "subject", "spacing", "jobs", "scheduler"],
+            hidden=["seed", "subject", "spacing"],
         ),
         Task(
-            title="Measure a cohort",
+            title=_("Measure a cohort"),
             method="measureCohort",
             inputs=["landmarks", "normals", "cohort", "out"],
             records=[MorphometrySettings, StudySettings],
             hidden=["seed"],
         ),
         Task(
-            title="Score a cohort",
+            title=_("Score a cohort"),
             method="scoreCohort",
             inputs=["landmarks", "cohort", "model", "out"],
             records=[ShapeScoreSettings, StudySettings],
         ),
         cohortTask(
-            "Train a model",
+            _("Train a model"),
             "train",
             inputs=["landmarks"],
             records=[ShapeTrainSettings],
@@ -88,9 +89,9 @@ class VertebralShapeWidget(AnalysisWidget):
 
     def setupInputs(self) -> None:
         ui = self.ui
-        self.guide = Guide(ui, self.form.refresh)
+        self.guide = Guide(ui, self.form)
         self.riskShapes = qt.QLabel()
-        self.riskShapes.toolTip = "The training spines' mean shape, and 3 SD of the score either way."
+        self.riskShapes.toolTip = _("The training spines' mean shape, and 3 SD of the score either way.")
         ui.resultsSection.layout().insertWidget(1, self.riskShapes)
         for box, level in ((ui.topLevel, "L1"), (ui.bottomLevel, "L4")):
             box.addItems(list(PRIOR_LEVELS))
@@ -98,11 +99,12 @@ class VertebralShapeWidget(AnalysisWidget):
         ui.newButton.connect("clicked()", self.onNewSpine)
         ui.resumeButton.connect("clicked()", self.guide.place)
         ui.acceptButton.connect("clicked()", lambda: points.acceptPoints(self.guide.node))
+        ui.swapButton.connect("clicked()", lambda: points.swapFacing(self.guide.node))
         ui.proposeBox.connect("toggled(bool)", lambda _checked: self.form.refresh())
-        ui.model.toolTip = (
+        ui.model.toolTip = _(
             "A model.bonerisk file that training wrote. Leave it empty for the built-in model of L1 to L4."
         )
-        ui.cohort.toolTip = (
+        ui.cohort.toolTip = _(
             "A CSV or Excel table with a row per subject: subject, for training label, and any covariates."
         )
 
@@ -120,12 +122,12 @@ class VertebralShapeWidget(AnalysisWidget):
     def keywords(self) -> dict[str, Any]:
         keywords = super().keywords()
         if self.form.task.method.endswith("Cohort") and not keywords.keys() & {"landmarks", "cohort"}:
-            raise InputError("Choose a file of landmarks.")
+            raise InputError(_("Choose a file of landmarks."))
         if node := keywords.get("markupsNode"):
             if points.proposedIndices(node):
-                raise InputError("Drag the proposed points onto the bone, then press Accept points.")
+                raise InputError(_("Drag the proposed points onto the bone, then press Accept points."))
             if not node.GetNumberOfDefinedControlPoints():
-                raise InputError("Place the points first.")
+                raise InputError(_("Place the points first."))
         # The image is only what the points are placed on.
         keywords.pop("volumeNode", None)
         return keywords

@@ -9,7 +9,7 @@ from bonerisk.cli.options import command, group
 from bonerisk.progress import Progress
 from bonerisk.settings import SeededSettings
 from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeScoreSettings, ShapeTrainSettings
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 
 if TYPE_CHECKING:
     from bonerisk.study.run import Results
@@ -74,7 +74,7 @@ def score(
 
 
 @command(app)
-def convert(settings: ConvertSettings, study: StudySettings, progress: Progress, inputs: Inputs = None) -> "Results":
+def convert(settings: ConvertSettings, study: OutputSettings, progress: Progress, inputs: Inputs = None) -> "Results":
     """Write landmarks as a table, as markups files or as TPS."""
     from bonerisk.spine.commands import convert_files
 
@@ -82,7 +82,7 @@ def convert(settings: ConvertSettings, study: StudySettings, progress: Progress,
 
 
 @command(app)
-def example(settings: SeededSettings, study: StudySettings, progress: Progress) -> "Results":
+def example(settings: SeededSettings, study: OutputSettings, progress: Progress) -> "Results":
     """Write a synthetic radiograph with its landmarks, and a synthetic labelled cohort."""
     from bonerisk.spine.demo import write_example
 

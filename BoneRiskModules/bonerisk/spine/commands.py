@@ -25,7 +25,7 @@ from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeS
 from bonerisk.study.folder import folder_names
 from bonerisk.study.overview import failure_list
 from bonerisk.study.run import Results, Run
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 
 Paths = Sequence[Path | str] | Path | str
 _MOST_NAMED = 10
@@ -147,7 +147,7 @@ def score_files(
 def convert_files(
     landmarks: Paths,
     settings: ConvertSettings | None = None,
-    study: StudySettings | None = None,
+    study: OutputSettings | None = None,
     progress: Progress = silent,
 ) -> Results:
     """Write the landmarks again: as one table or TPS file, or as a markups file for each spine."""

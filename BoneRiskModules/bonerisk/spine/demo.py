@@ -7,17 +7,17 @@ from pathlib import Path
 from bonerisk.io.landmarks import write_landmarks
 from bonerisk.io.landmarks.table import landmark_rows
 from bonerisk.progress import Progress, portion, silent
-from bonerisk.report.blocks import Note, Section, Table
 from bonerisk.settings import SeededSettings
 from bonerisk.spine import synthetic
 from bonerisk.spine.commands import measure_files
+from bonerisk.study.examples import finish_example
 from bonerisk.study.outcome import Content
 from bonerisk.study.run import Results, Run
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 
 
 def write_example(
-    settings: SeededSettings | None = None, study: StudySettings | None = None, progress: Progress = silent
+    settings: SeededSettings | None = None, study: OutputSettings | None = None, progress: Progress = silent
 ) -> Results:
     """Write radiograph.nrrd with its points in spine.mrk.json, and cohort.csv with its landmarks.csv."""
     settings = settings or SeededSettings()
@@ -30,10 +30,8 @@ def write_example(
             "cohort.csv": [{"subject": person.subject, **person.fields} for person in people],
             "landmarks.csv": landmark_rows([replace(person, fields={}) for person in people]),
         }
-        rows = [{"file": name} for name in files]
-        section = Section("Example", [Note("These spines are synthetic."), Table(rows)])
         headline = "Wrote a synthetic radiograph with its landmarks, and a synthetic cohort."
-        return run.finish("Vertebral shape example", rows, [section], summary={"headline": headline}, files=files)
+        return finish_example(run, headline, files)
 
 
 def run_demo(study: StudySettings, progress: Progress = silent) -> Results:

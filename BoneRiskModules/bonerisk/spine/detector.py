@@ -2,7 +2,8 @@
 
 A fixed 20% rule takes the normal wedge of the middle thorax, and a spine that is wedged throughout, for
 fractures. So the model also sees how far a vertebra departs from its level's normal shape, from its
-neighbours' heights, and from the habit of the rest of its spine. Each level has its own threshold.
+neighbours' heights, and from the habit of the rest of its spine. Each level has its own threshold. The heights
+are first freed of the reader's way of placing the middle points.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from bonerisk.io.landmarks.record import LEVELS
 from bonerisk.spine.geometry import heights, median
+from bonerisk.spine.placement import as_surveyed
 from bonerisk.spine.ratios import Normals, height_loss, nearest
 
 # The first `OWN_FEATURES` take no other vertebra.
@@ -22,7 +24,6 @@ FEATURES = (
     "middle height against neighbours",
     "posterior height against neighbours",
     "wedge of the other vertebrae",
-    "biconcavity of the other vertebrae",
     "worst loss elsewhere",
 )
 OWN_FEATURES = 3
@@ -43,35 +44,36 @@ class Detector:
     in_spine: np.ndarray
     alone: np.ndarray
 
-    def margin(self, points: np.ndarray) -> np.ndarray:
-        """(spine, level): log odds above the cutoff. NaN if a point is missing, or the level has no normal."""
+    def judge(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For (spine, level), 1 for a fracture or else 0, and the log odds above the cutoff.
+
+        Both are NaN if a point is missing, or the level has no normal.
+        """
         values = features(points, self.normals)
         in_spine, alone = (
             values[..., :count] @ weights[:count] + weights[count:]
             for weights, count in ((self.in_spine, len(FEATURES)), (self.alone, OWN_FEATURES))
         )
-        return np.where(np.isnan(in_spine), alone, in_spine)
-
-    def verdict(self, points: np.ndarray) -> np.ndarray:
-        """1 for a fracture and 0 for none, or NaN."""
-        margin = self.margin(points)
-        return np.where(np.isnan(margin), np.nan, (margin > 0) | (height_loss(heights(points))[0] >= CERTAIN_LOSS))
+        margin = np.where(np.isnan(in_spine), alone, in_spine)
+        fractured = (margin > 0) | (height_loss(heights(points))[0] >= CERTAIN_LOSS)
+        return np.where(np.isnan(margin), np.nan, fractured), margin
 
 
 def features(points: np.ndarray, normals: Normals) -> np.ndarray:
     """(spine, level, feature)."""
-    walls = heights(points)
+    walls = as_surveyed(heights(points), normals)
     normal = np.column_stack([normals.mean[:, :2], np.ones(len(LEVELS))]) * normals.posterior[:, None]
     # A level without a normal, such as L5 with its short posterior wall, is no yardstick for the others.
     walls[np.isnan(walls / normal).any(axis=-1)] = np.nan
     anterior, middle, posterior = sizes = np.moveaxis(np.log(walls / normal), -1, 0)
-    loss, shape, everywhere = height_loss(walls)[0], [anterior - posterior, middle - posterior], len(LEVELS)
+    loss, wedge, everywhere = height_loss(walls)[0], anterior - posterior, len(LEVELS)
     return np.stack(
         [
             loss,
-            *shape,
+            wedge,
+            middle - posterior,
             *(size - median(nearest(size)) for size in sizes),
-            *(median(nearest(departure, everywhere)) for departure in shape),
+            median(nearest(wedge, everywhere)),
             np.fmax.reduce(nearest(loss, everywhere), axis=-1).clip(*_LOSS_ELSEWHERE),
         ],
         axis=-1,

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bonerisk.spine.geometry import Spines, depths, heights, mean, median, wedge_angles
+from bonerisk.spine.faults import REVERSED_DEG, forward_wedging
+from bonerisk.spine.geometry import depths, heights, median
 from bonerisk.spine.ratios import FEWEST_NORMALS
+from bonerisk.spine.spines import Spines
 
 # A spine's median posterior height over depth. People's lie between 0.7 and 1.1.
 _HUMAN_PROPORTION = (0.55, 1.3)
 # In normal SDs. Fractures are too few to move a cohort's median this far.
 _SHIFTED = 1
-# Bodies are lower in front and discs behind, by 5° to 9° together. No spine of 2,485 was this far the other way.
-_REVERSED_DEG, _FEWEST_DISCS = -3, 2
 _MOST_NAMED = 10
 
 
@@ -32,16 +32,15 @@ def scale_doubts(spines: Spines) -> list[str]:
 
 
 def facing_doubts(spines: Spines) -> list[str]:
-    """Front and back mistaken throughout is geometrically sound, and hides every wedge."""
-    gaps = np.subtract(*wedge_angles(spines.points))
-    found = np.flatnonzero((mean(gaps) < _REVERSED_DEG) & (np.isfinite(gaps).sum(axis=1) >= _FEWEST_DISCS))
+    """The spines that are wedged the wrong way round, and were not refused for it."""
+    found = np.flatnonzero(forward_wedging(spines.points)[1] < REVERSED_DEG)
     names = ", ".join(spines.annotations[spine].title for spine in found[:_MOST_NAMED])
     names += f" and {len(found) - _MOST_NAMED:,} more" * (len(found) > _MOST_NAMED)
-    return [f"Anterior and posterior look swapped throughout, which spoils every figure. Check {names}."] * bool(names)
+    return [f"Bent forward, unless anterior and posterior are swapped: {names}."] if names else []
 
 
 def placement_doubts(values: Mapping[str, np.ndarray]) -> list[str]:
-    """Whether a whole cohort's ratios are off the normal tables, as those from a CT's middle slice are."""
+    """Whether a whole cohort's ratios are off the normal tables, as when its corners are placed by another rule."""
     notes = []
     for name in ("wedge", "biconcave"):
         by_spine = median(values[f"{name}_z"])

@@ -13,9 +13,11 @@ from bonerisk.io.landmarks.record import LEVELS, Landmarks, level_span, parse_le
 from bonerisk.spine import builtin, ratios
 from bonerisk.spine.batches import Mapper, batches
 from bonerisk.spine.doubts import facing_doubts, placement_doubts, scale_doubts
-from bonerisk.spine.geometry import PLACES, Spines, endplates, heights, level_indices, upright, wedge_angles
+from bonerisk.spine.geometry import PLACES, endplates, heights, level_indices, wedge_angles
+from bonerisk.spine.placement import as_surveyed, middle_factor
 from bonerisk.spine.ratios import Normals
 from bonerisk.spine.settings import MorphometrySettings
+from bonerisk.spine.spines import Spines, upright
 from bonerisk.spine.visits import UNORDERED, baselines, changes
 
 BEYOND = "Only T1 to L5 are measured."
@@ -133,10 +135,10 @@ def measure(
     """
     annotations = [landmarks] if isinstance(landmarks, Landmarks) else landmarks
     settings = settings or MorphometrySettings()
-    tables = _own_normals(controls) if controls else builtin.normal_tables()
-    parts, measures = zip(*mapper(partial(_measure_batch, tables, settings.sex), batches(annotations)), strict=True)
+    own_tables = _own_normals(controls, settings) if controls else None
+    parts, measures = zip(*mapper(partial(_measure_batch, own_tables, settings), batches(annotations)), strict=True)
     spines, values = Spines.joined(parts), {name: np.concatenate([of[name] for of in measures]) for name in measures[0]}
-    normals, notes = Normals.of_each(tables, _sexes(annotations, settings.sex)), []
+    normals, notes = Normals.of_each(own_tables or builtin.normal_tables(), _sexes(annotations, settings.sex)), []
 
     firsts = baselines(annotations, settings.visits)
     if firsts is None:
@@ -161,8 +163,8 @@ def _graded(row: Mapping[str, Any]) -> str:
     return f"{row['level']} (grade {row['grade']} {row['deformity']})" if row.get("grade") else row["level"]
 
 
-def _own_normals(controls: Sequence[Landmarks]) -> dict[str, Normals]:
-    tables = ratios.normals_by_sex(upright(controls).points, _sexes(controls))
+def _own_normals(controls: Sequence[Landmarks], settings: MorphometrySettings) -> dict[str, Normals]:
+    tables = ratios.normals_by_sex(upright(controls, settings.trust_facing).points, _sexes(controls))
     if (most := tables[""].count.max()) < ratios.FEWEST_NORMALS:
         raise InputError(f"--normals takes {ratios.FEWEST_NORMALS} controls at a level, and no level has over {most}.")
     return tables
@@ -173,21 +175,25 @@ def _sexes(annotations: Sequence[Landmarks], default: str | None = None) -> list
 
 
 def _measure_batch(
-    tables: Mapping[str, Normals], sex: str | None, annotations: Sequence[Landmarks]
+    own_tables: Mapping[str, Normals] | None, settings: MorphometrySettings, annotations: Sequence[Landmarks]
 ) -> tuple[Spines, dict[str, np.ndarray]]:
-    spines = upright(annotations)
-    return spines, _measures(spines.points, Normals.of_each(tables, _sexes(annotations, sex)))
+    spines = upright(annotations, settings.trust_facing)
+    walls = heights(spines.points)
+    # One's own controls were placed like these spines, so only the survey's tables need an allowance.
+    compared = walls if own_tables else as_surveyed(walls, builtin.detector().normals)
+    normals = Normals.of_each(own_tables or builtin.normal_tables(), _sexes(annotations, settings.sex))
+    return spines, _grades(spines.points) | _normal_rules(ratios.z_scores(compared, normals)) | _angles(spines.points)
 
 
-def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:
-    walls = heights(points)
+def _grades(points: np.ndarray) -> dict[str, np.ndarray]:
+    walls, detector = heights(points), builtin.detector()
     loss = ratios.height_loss(walls)[0]
-    plain, verdict, z = ratios.genant_grade(loss), builtin.detector().verdict(points), ratios.z_scores(walls, normals)
-    graded_loss, kind = ratios.height_loss(walls, short_l5=True)
+    plain, (verdict, margin) = ratios.genant_grade(loss), detector.judge(points)
+    # Neither a short L5 nor a reader's deep middle points make a grade.
+    graded_loss, kind = ratios.height_loss(np.maximum(walls, as_surveyed(walls, detector.normals)), short_l5=True)
     grade = np.where(np.isnan(verdict), ratios.genant_grade(graded_loss), verdict * np.maximum(plain, 1))
     by_name = zip(ratios.DEFORMITIES, np.moveaxis(ratios.height_ratios(walls), -1, 0), strict=True)
-    crush, mccloskey = walls[..., 2:] / ratios.adjacent(walls[..., 2]), ratios.mccloskey_type(z)
-    body_angle, disc_angle = wedge_angles(points)
+    crush = walls[..., 2:] / ratios.adjacent(walls[..., 2])
     return {
         "fractured": verdict,
         "grade": grade,
@@ -197,18 +203,27 @@ def _measures(points: np.ndarray, normals: Normals) -> dict[str, np.ndarray]:
         "crush_ratio_above": crush[..., 0],
         "crush_ratio_below": crush[..., 1],
         **{f"{name}_height": walls[..., place] for place, name in enumerate(PLACES)},
-        "detector_margin": builtin.detector().margin(points),
+        "detector_margin": margin,
+        "middle_placement": np.where(np.isnan(verdict), np.nan, middle_factor(walls, detector.normals)[:, None]),
         "plain_grade": plain,
         "plain_fractured": np.minimum(plain, 1),
+    }
+
+
+def _normal_rules(z: np.ndarray) -> dict[str, np.ndarray]:
+    mccloskey = ratios.mccloskey_type(z)
+    return {
         "wedge_z": z[..., 0],
         "biconcave_z": z[..., 1],
         "crush_z": np.fmin(z[..., 2], z[..., 3]),
         "eastell_grade": ratios.eastell_grade(z),
         "mccloskey": np.minimum(mccloskey, 1),
         "mccloskey_type": np.array(["", *ratios.MCCLOSKEY_TYPES])[np.nan_to_num(mccloskey).astype(int)],
-        "body_angle_deg": body_angle,
-        "disc_angle_deg": disc_angle,
     }
+
+
+def _angles(points: np.ndarray) -> dict[str, np.ndarray]:
+    return dict(zip(("body_angle_deg", "disc_angle_deg"), wedge_angles(points), strict=True))
 
 
 def _cobb_angles(points: np.ndarray, levels: Sequence[str], sign: int) -> list[tuple[float | None, str]]:

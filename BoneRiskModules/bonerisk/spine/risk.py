@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from bonerisk.spine import builtin
 from bonerisk.spine.batches import Mapper, batches
 from bonerisk.spine.comparison import Comparison, compare, leave_out_obstacle
 from bonerisk.spine.doubts import facing_doubts
-from bonerisk.spine.geometry import Spines, level_indices, upright
+from bonerisk.spine.geometry import level_indices
 from bonerisk.spine.leaveout import FEWEST_PEOPLE
 from bonerisk.spine.population import Population
 from bonerisk.spine.procrustes import as_real, mean_shape, procrustes_distance
@@ -27,6 +29,7 @@ from bonerisk.spine.proposal import propose
 from bonerisk.spine.scorers import make_scorer
 from bonerisk.spine.settings import ShapeScoreSettings, ShapeTrainSettings
 from bonerisk.spine.shapes import Shapes
+from bonerisk.spine.spines import Spines, upright
 from bonerisk.spine.visits import UNORDERED, first_visit
 from bonerisk.stats.roc import delong
 from bonerisk.study.overview import failure_list
@@ -73,7 +76,7 @@ def train(
     first = _at_first_visit(annotations, settings.visits)
     if first is None:
         raise InputError(f"Training takes each person's first visit. {UNORDERED}")
-    spines = upright([item for item, is_first in zip(annotations, first, strict=True) if is_first])
+    spines = upright([*compress(annotations, first)], settings.trust_facing)
     levels = _training_levels(spines, settings)
     shapes, notes = Shapes.of(spines, levels), facing_doubts(spines)
     _check_learnable(shapes, classes, settings)
@@ -121,7 +124,7 @@ def score(
     if settings.impute:
         annotations = [_imputed(item, population.levels) for item in annotations]
 
-    spines = Spines.joined([*mapper(upright, batches(annotations))])
+    spines = Spines.joined([*mapper(partial(upright, trust_facing=settings.trust_facing), batches(annotations))])
     shapes = Shapes.of(spines, population.levels)
     scoring = learning.score(model, as_real(shapes.preshapes), shapes.scans, classes, settings)
     rows = shapes.described(scoring.rows, population)

@@ -18,13 +18,10 @@ class LandmarkSettings(SeededSettings):
     )
     spacing: tuple[float, ...] | None = setting(
         None,
-        "Pixel size",
+        "Pixel size (mm)",
         "For coordinates in pixels: one size in mm, or one an axis (x,y). Needed if pixels are not square.",
         low=1e-5,
         high=1000,
-    )
-    visits: tuple[str, ...] = setting(
-        (), "Visits", "The visits from first to last, where their names do not say: before,after."
     )
 
     def __post_init__(self) -> None:
@@ -34,14 +31,24 @@ class LandmarkSettings(SeededSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MorphometrySettings(LandmarkSettings):
+class SpineSettings(LandmarkSettings):
+    visits: tuple[str, ...] = setting(
+        (), "Visits", "The visits from first to last, where their names do not say: before,after."
+    )
+    trust_facing: bool = setting(
+        False, "Trust facing", "Accept a spine whose anterior and posterior points look swapped throughout."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MorphometrySettings(SpineSettings):
     sex: Literal["F", "M"] | None = setting(
         None, "Sex", "Chooses the normal table where no table gives the sex. Without it, both sexes are pooled."
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShapeTrainSettings(TrainSettings, LandmarkSettings):
+class ShapeTrainSettings(TrainSettings, SpineSettings):
     method: Literal["anatomy", "gpa", "dsa"] = setting(
         "anatomy",
         "Method",
@@ -50,14 +57,14 @@ class ShapeTrainSettings(TrainSettings, LandmarkSettings):
     leave_out: Literal["auto", "always", "never"] = setting(
         "auto",
         "Leave-out study",
-        "Also compare GPA, DSA and the readers by balanced nested leave-out. Auto does if it takes about a minute.",
+        "Also compare GPA, DSA and the readers by balanced nested leave-out. Auto does up to the paper's size.",
     )
     iterations: int = setting(10, "Leave-out iterations", "How often the leave-out study is repeated.", low=1, high=20)
     samples: int = setting(1000, "Leave-out samples", "Balanced samples in each iteration.", low=2, high=5000)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShapeScoreSettings(ScoreSettings, LandmarkSettings):
+class ShapeScoreSettings(ScoreSettings, SpineSettings):
     impute: bool = setting(
         False, "Impute points", "Score a spine that lacks up to three points, by proposing them from the others."
     )

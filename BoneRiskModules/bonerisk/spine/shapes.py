@@ -14,10 +14,11 @@ from bonerisk.io.landmarks.record import level_span
 from bonerisk.io.landmarks.table import landmark_rows
 from bonerisk.io.records import Row
 from bonerisk.spine import builtin
-from bonerisk.spine.geometry import Spines, level_indices
+from bonerisk.spine.geometry import level_indices
 from bonerisk.spine.inputs import scan_of
 from bonerisk.spine.population import Population
 from bonerisk.spine.procrustes import preshape
+from bonerisk.spine.spines import Spines
 from bonerisk.study.overview import failure_list
 
 
@@ -44,7 +45,7 @@ class Shapes:
         ]
         if not whole.any():
             raise InputError(f"No spine has {level_span(levels)} whole and sound.\n{failure_list(failures)}")
-        verdicts = builtin.detector().verdict(spines.points[whole])[:, level_indices(levels)]
+        verdicts = builtin.detector().judge(spines.points[whole])[0][:, level_indices(levels)]
         return cls(
             [*map(scan_of, compress(spines.annotations, whole))],
             preshape(points[whole].reshape(whole.sum(), -1)),

@@ -47,7 +47,7 @@ def cohort(cases: int = 22, controls: int = 44, loss: float = 0.06, seed: int = 
     for number, is_case in enumerate(generator.permutation(cases + controls) < cases, 1):
         person = spine(f"synthetic-{number:03}", "L1-L4", dict.fromkeys(("L2", "L3"), loss * is_case), generator)
         fields = {"label": "case" if is_case else "control", "age": f"{generator.normal(66 + 6 * is_case, 6):.0f}"}
-        people.append(replace(person, fields=fields | {"sex": str(generator.choice(["F", "M"]))}))
+        people.append(replace(person, fields=fields | {"sex": str(generator.choice(["F", "M"])), "synthetic": "1"}))
     return people
 
 

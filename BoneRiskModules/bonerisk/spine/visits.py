@@ -7,7 +7,8 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.io.landmarks.record import Landmarks
-from bonerisk.spine.geometry import Spines, endplates, heights, median
+from bonerisk.spine.geometry import endplates, heights, median
+from bonerisk.spine.spines import Spines
 
 # A new fracture has lost both this fraction and, where the size is known, this much of one height.
 INCIDENT_LOSS, INCIDENT_MM = 0.20, 4.0

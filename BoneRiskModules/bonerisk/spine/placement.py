@@ -1,0 +1,36 @@
+"""Allowing for where a reader puts the middle points.
+
+The middle of an endplate is hollow. On a projection such as the NHANES scans, its point goes between the rims. On a
+CT or MR slice it goes into the hollow, so every middle height is about 5% lower and intact vertebrae look biconcave.
+A habit of placing shows in all the vertebrae of a spine, and a fracture in few.
+"""
+
+import numpy as np
+
+from bonerisk.spine.geometry import median
+from bonerisk.spine.ratios import Normals
+
+# Up to the first, which is two SDs of the survey's own spines, a habit is that person's. From the second it is not.
+_PERSONAL, _PLACED = 0.02, 0.04
+# About 1 mm at each endplate. What goes beyond that is deformity.
+_LARGEST = 0.10
+_FEWEST_VERTEBRAE = 3
+# A vertebra of Genant's grade 2 tells nothing of the habit, so a spine that is broken throughout shows none.
+_BROKEN_RATIO = 0.75
+
+
+def middle_factor(walls: np.ndarray, normals: Normals) -> np.ndarray:
+    """For each spine of `walls` (spine, level, 3), its middle heights as a multiple of what the survey would place."""
+    ratios = walls[..., :2] / walls[..., 2:]
+    wedge, biconcave = np.moveaxis(np.log(ratios / normals.mean[:, :2]), -1, 0)
+    # Against both walls, so that a wedge is no hollow.
+    hollows = np.where(ratios.min(axis=-1) > _BROKEN_RATIO, biconcave - wedge / 2, np.nan)
+    habit = np.where(np.isfinite(hollows).sum(axis=-1) >= _FEWEST_VERTEBRAE, median(hollows), 0)
+    return np.exp(np.interp(abs(habit), (_PERSONAL, _PLACED), (0, 1)) * habit.clip(-_LARGEST, _LARGEST))
+
+
+def as_surveyed(walls: np.ndarray, normals: Normals) -> np.ndarray:
+    """The heights as if the survey's readers had placed the points."""
+    placed = walls.copy()
+    placed[..., 1] /= middle_factor(walls, normals)[:, None]
+    return placed
