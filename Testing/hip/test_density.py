@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bonerisk.errors import InputError
+from bonerisk.grid import bounding_box, resample
 from bonerisk.hip import HipSettings, measure, synthetic
 from bonerisk.hip.anatomy import NECK, Anatomy
 from bonerisk.hip.calibration import calibrate, fit_rods, fit_tissues, stored_unit
@@ -147,4 +148,11 @@ def test_hu_must_be_confirmed_by_air_or_fat(phantom, pelvis):
     for scan in (phantom.scan, pelvis[0]):
         unstated = replace(scan, unit="grey")
         assert stored_unit(unstated) == "hu"
-        assert stored_unit(replace(unstated, voxels=0.7 * scan.voxels)) == "grey"
+        assert stored_unit(replace(unstated, voxels=0.8 * scan.voxels)) == "grey"
+
+
+@pytest.mark.parametrize("name", ["002 right", "003 left"])
+def test_the_tightest_crop_of_a_real_ct_is_known_as_hu_and_its_densities_are_not(shared, name):
+    case = real(shared, name)
+    crop = case.scan.crop(bounding_box(resample(case.truth, case.scan, order=0).voxels, (1, 3, 3)))
+    assert [stored_unit(replace(crop, voxels=crop.voxels / slope)) for slope in (1, 1.2)] == ["hu", "grey"]

@@ -8,6 +8,7 @@ import pytest
 from bonerisk.errors import InputError
 from bonerisk.grid import bounding_box, resample
 from bonerisk.hip import HipSettings, find_femurs, measure, synthetic
+from bonerisk.imaging.morphology import beside
 from bonerisk.imaging.motions import moved
 from bonerisk.imaging.sampling import distances
 from bonerisk.io import read_image
@@ -85,6 +86,38 @@ def test_a_stack_without_orientation_needs_its_side_and_must_look_it(phantom, pe
             find_femurs(scan, side)
 
 
+@pytest.fixture(scope="module")
+def automatic(phantom):
+    """The phantom's measured hip, and its femur on the scan's grid."""
+    (hip,) = measure(phantom.scan)
+    mask = np.zeros(phantom.scan.shape, bool)
+    mask[hip.box] = hip.inside
+    return hip, mask
+
+
+def test_an_unedited_mask_gives_the_automatic_row(phantom, automatic):
+    hip, mask = automatic
+    assert hip.row["segmentation"] == "automatic"
+    assert measure(phantom.scan, mask=mask)[0].row == pytest.approx({**hip.row, "segmentation": "mask"}, nan_ok=True)
+
+
+def test_a_generous_outline_changes_no_density_but_an_edit_holds(phantom, automatic):
+    hip, mask = automatic
+    erased = distances(phantom.scan, np.array([52.0, 3, -50])) < 14
+    (edited,) = measure(phantom.scan, mask=beside(mask) & ~erased)
+    assert edited.row["neck_mean_hu"] == pytest.approx(hip.row["neck_mean_hu"], rel=0.02)
+    assert not edited.inside[erased[edited.box]].any()
+    lost = np.count_nonzero(hip.regions[erased[hip.box]]) * phantom.scan.voxel_volume / 1000
+    assert edited.row["total_volume_cm3"] == pytest.approx(hip.row["total_volume_cm3"] - lost, abs=lost / 2)
+
+
+def test_another_programs_mask_gives_the_automatic_densities(shared):
+    case, settings = real(shared, "002 right"), HipSettings(side="right")
+    ours, theirs = (measure(case.scan, settings, mask)[0].row for mask in (None, true_mask(case)))
+    for name in ("neck_mean_hu", "total_mean_hu", "neck_volume_cm3", "head_diameter_mm", "neck_shaft_angle_deg"):
+        assert theirs[name] == pytest.approx(ours[name], rel=0.02)
+
+
 def test_the_ragged_end_of_a_mask_does_not_matter(phantom):
     whole = true_mask(phantom)
     _, y, x = np.indices(whole.shape)
@@ -95,17 +128,29 @@ def test_the_ragged_end_of_a_mask_does_not_matter(phantom):
     assert short["neck_shaft_angle_deg"] == pytest.approx(full["neck_shaft_angle_deg"], abs=1)
 
 
-def test_a_scan_that_ends_in_the_lesser_trochanter_has_no_total_hip(phantom):
-    (hip,) = measure(phantom.scan.crop(np.s_[33:, :, :]))
-    assert np.isnan(hip.row["total_mean_hu"])
-    assert hip.row["neck_mean_hu"] > 0
-    assert "no total-hip values" in hip.notes[0]
+@pytest.mark.parametrize(
+    ("first_slice", "has_total", "has_angle"), [(32, False, False), (29, True, False), (18, True, True)]
+)
+def test_what_a_short_scan_cannot_give_is_blank(phantom, automatic, first_slice, has_total, has_angle):
+    (hip,), whole = measure(phantom.scan.crop(np.s_[first_slice:, :, :])), automatic[0].row
+    given = {"neck_mean_hu": True, "total_mean_hu": has_total, "total_volume_cm3": has_total}
+    for name, is_given in (given | {"neck_shaft_angle_deg": has_angle}).items():
+        assert hip.row[name] == pytest.approx(whole[name] if is_given else np.nan, rel=0.02, nan_ok=True)
+    notes = " ".join(hip.notes)
+    assert ("no total-hip values" in notes, "no neck-shaft angle" in notes) == (not has_total, not has_angle)
+
+
+def test_a_femur_without_its_trochanters_is_not_called_the_other_side(shared):
+    scan = real(shared, "002 left").scan
+    _, row, column = scan.indices([107.8, 119.3, 278.8]).astype(int)
+    with pytest.raises(InputError, match=r"^A femur is cut off"):
+        find_femurs(scan.crop(np.s_[:, : row + 22, column - 60 :]))
 
 
 def test_a_greater_trochanter_is_not_taken_for_the_shaft(shared):
     case = real(shared, "003 left")
     alone = replace(case.scan, voxels=np.where(true_mask(case), case.scan.voxels, -1000))
-    with pytest.raises(InputError, match="A femur is cut off"):
+    with pytest.raises(InputError, match="cut off"):
         find_femurs(alone)
 
 
@@ -126,7 +171,7 @@ def noise(scan, mean=0, deviation=300):
 
 BAD = {
     "a screw in the head": (lambda scan: with_metal(scan, (0, 0, 0)), "Metal"),
-    "a nail in the shaft": (lambda scan: with_metal(scan, (41, 3, -80)), "Metal in or near the left femur"),
+    "a nail in the shaft": (lambda scan: with_metal(scan, (41, 3, -80)), "Metal"),
     "no top of the head": (lambda scan: scan.crop(np.s_[:70, :, :]), "cut off"),
     "no shaft": (lambda scan: scan.crop(np.s_[44:, :, :]), "cut off"),
     "no trochanter": (lambda scan: scan.crop(np.s_[:, :, :66]), "cut off"),

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.tree import DecisionTreeClassifier
 
 from bonerisk.hip.apparent import apparent_figures
@@ -14,7 +15,7 @@ from bonerisk.hip.combiners import combine
 from bonerisk.hip.library import Library, Reference
 from bonerisk.hip.maps import group_maps, resemblance
 from bonerisk.hip.scorers import TRAITS, SimilarityScorer, feature_rows
-from bonerisk.hip.similarity import compare, pack
+from bonerisk.hip.similarity import MISSING, compare, pack
 from bonerisk.learning.model import IMAGE
 from bonerisk.learning.settings import TrainSettings
 from bonerisk.learning.validation import Sample, cross_validate, repeated_folds
@@ -82,6 +83,15 @@ def test_a_person_is_never_in_their_own_library():
     assert SimilarityScorer("sad").fit(X, np.array([0, 0, 1, 1, 1])).class_means(X)[1, 2, 0] == 40
 
 
+@pytest.mark.parametrize(("count", "shrinkage"), [(4, 0.5), (7, "auto"), (60, "auto")])
+def test_the_discriminant_is_scikit_learns(count, shrinkage):
+    random = np.random.default_rng(count)
+    inputs, is_case = random.normal(5, 1, (count, 4)) @ random.normal(size=(4, 4)), np.arange(count) % 2 == 1
+    standard = (inputs - inputs.mean(axis=0)) / inputs.std(axis=0)
+    theirs = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage, priors=[0.5, 0.5]).fit(standard, is_case)
+    np.testing.assert_allclose(combine("lda", inputs, is_case).risk(inputs), theirs.decision_function(standard))
+
+
 def test_the_stored_tree_is_scikit_learns():
     inputs = np.random.default_rng(0).normal(size=(160, 4))
     is_case = inputs[:80, 0] + inputs[:80, 3] > 0
@@ -127,12 +137,14 @@ def library_of(femur):
     points = reference.grid.points(np.argwhere(reference.region))
     spot = np.linalg.norm(points - reference.femur.anatomy.neck, axis=1) < 8
 
+    # Each person lies somewhere between a dense and a porous pattern.
+    porous, dense = 250 + 150 * np.sin(points[:, 0] / 9), 400 + 200 * np.sin(points[:, 0] / 9 + 0.15)
+
     def make(seed, loss=0.0, overall=0.0):
         random = np.random.default_rng(seed)
-        values = random.normal(300, 40, (32, len(points))) * (
-            random.normal(1, 0.1, (32, 1)) - overall * LABELS[:, None]
-        )
-        return Library(reference, pack(values - loss * np.outer(LABELS, spot)), np.arange(32), -1, "hu", None), spot
+        values = porous + random.random((32, 1)) * (dense - porous) + random.normal(0, 40, (32, len(points)))
+        values = values * (1 - overall * LABELS[:, None]) - loss * np.outer(LABELS, spot)
+        return Library(reference, pack(values), np.arange(32), -1, "hu", None), spot
 
     return make
 
@@ -144,17 +156,27 @@ def test_the_significance_map_finds_a_lesion_and_only_that(library_of):
     assert spot[np.flatnonzero(region.ravel()) == np.ravel_multi_index(maps.peak, region.shape)].item()
     assert maps.significant.voxels[region][spot].mean() > 0.9
     assert maps.significant.voxels[region].sum() < 5 * spot.sum()
-    assert maps.difference.voxels[region][spot].mean() - maps.difference.voxels[region][~spot].mean() == pytest.approx(
-        -60, abs=5
-    )
+    expected = library.values[1::2].mean(axis=0) - library.values[::2].mean(axis=0)
+    np.testing.assert_allclose(maps.difference.voxels[region], expected, atol=1e-3)
 
 
 def test_the_map_keeps_its_error_rate(library_of):
     found = [group_maps(library_of(seed)[0], np.arange(32), LABELS == 1, 100).significant_cm3 > 0 for seed in range(20)]
     assert sum(found) <= 3
-    weaker, _ = library_of(0, overall=0.25)
+
+
+def test_an_even_loss_is_no_focal_one(library_of):
+    weaker, _ = library_of(0, overall=0.4)
+    weaker.values[1::4, :100] = MISSING
     assert not group_maps(weaker, np.arange(32), LABELS == 1, 100).significant_cm3
     assert group_maps(weaker, np.arange(32), LABELS == 1, 100, focal=False).significant_cm3 > 100
+
+
+def test_three_against_three_can_show_nothing(library_of):
+    """One shuffle in ten gives the classes back, or swaps them."""
+    maps = group_maps(library_of(0, 300)[0], np.arange(6), LABELS[:6] == 1, 400)
+    assert maps.p > 0.07
+    assert not maps.significant_cm3
 
 
 def test_copies_of_a_person_count_once_in_the_map(library_of):

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from bonerisk.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from bonerisk.hip.commands import align_files as align_files
-    from bonerisk.hip.commands import measure_files as measure_files
+    from bonerisk.hip.aligning import align_files as align_files
     from bonerisk.hip.densities import measure as measure
-    from bonerisk.hip.femur import find_femurs as find_femurs
+    from bonerisk.hip.finding import find_femurs as find_femurs
+    from bonerisk.hip.measuring import measure_files as measure_files
     from bonerisk.hip.registration import assess as assess
     from bonerisk.hip.registration import register as register
     from bonerisk.hip.scoring import score_files as score_files

@@ -9,7 +9,7 @@ from bonerisk.hip.heads import Head
 from bonerisk.image import Image, Segment
 from bonerisk.imaging.morphology import enclosed
 from bonerisk.imaging.motions import carry, unit
-from bonerisk.imaging.sampling import sample
+from bonerisk.imaging.sampling import points_of, sample
 
 NECK_WIDTH_MM = 15.0
 # The lesser trochanter ends about this many head radii below the place where neck and shaft axes cross.
@@ -21,9 +21,15 @@ REGIONS = (
     Segment(TROCHANTER, "Trochanter", (0.0, 0.62, 0.45)),
     Segment(INTERTROCHANTER, "Intertrochanter", (0.94, 0.89, 0.26)),
 )
-# The stretch that gives the shaft's axis, in head radii below the head's centre.
-_SHAFT_RADII = (2.0, 4.8)
-_ANCHOR_WEIGHT = 3.0
+# In head radii from the neck's axis. Beyond it, the slab of a short neck would clip the trochanter's tip.
+_NECK_REACH = 1.15
+# In head radii below the head's centre: the stretch that gives the shaft's axis, and how much of it must be there
+# for the axis to be right to about 3°. Higher up, the lesser trochanter and the calcar bend the sections' line.
+_SHAFT_RADII, _STRAIGHT_RADII = (2.0, 4.8), 3.3
+# As much as a section just below the lesser trochanter counts.
+_ANCHOR_WEIGHT = 0.3
+# From one section to the next, an eighth of a head radius lower, real bone keeps more than this share of its area.
+_STEEPEST_TAPER = 0.88
 _USUAL_ANGLE = np.radians(126)
 
 
@@ -73,9 +79,14 @@ class Anatomy:
         return float(np.clip(crossing / self.radius + _BASE_RADII, 2.2, 3.6) * self.radius)
 
     @property
-    def is_whole(self) -> bool:
-        """Whether the femur is there down to its base, near enough."""
-        return self.length > self.base - 0.3 * self.radius
+    def lower_end(self) -> float:
+        """The depth at which all comparing with this femur stops."""
+        return min(self.base, self.length)
+
+    @property
+    def has_shaft_axis(self) -> bool:
+        """Whether enough shaft is there to measure its direction. Otherwise `up` can be 10° off."""
+        return self.length > _STRAIGHT_RADII * self.radius
 
     def depth(self, points: np.ndarray) -> np.ndarray:
         """How far points lie below the head's centre, along the shaft."""
@@ -101,18 +112,17 @@ class Anatomy:
         along = from_neck @ axis
         above_axis = from_neck @ (self.up - axis * (self.up @ axis)) > 0
         labels = np.where(above_axis, TROCHANTER, INTERTROCHANTER).astype(np.uint8)
-        # The slab of a short neck would clip the trochanter's tip.
-        near_axis = (from_neck**2).sum(axis=-1) - along**2 < (1.15 * self.radius) ** 2
+        near_axis = _squared(from_neck) - along**2 < (_NECK_REACH * self.radius) ** 2
         labels[near_axis & (along < NECK_WIDTH_MM / 2)] = NECK
-        in_head = np.linalg.norm(points - self.head, axis=-1) < 1.35 * self.radius
+        in_head = _squared(points - self.head) < (1.35 * self.radius) ** 2
         labels[(near_axis | in_head) & (along < -NECK_WIDTH_MM / 2)] = HEAD
         return labels * (self.depth(points) < self.base)
 
 
 def find_anatomy(mask: Image, head: Head) -> Anatomy | None:
     """The landmarks of the bone in `mask`, or None if it has no neck that leads away from `head`."""
-    points = mask.points(np.argwhere(mask.voxels)) - head.centre
-    radial = np.linalg.norm(points, axis=1) / head.radius
+    points = points_of(mask) - head.centre
+    radial = np.sqrt(_squared(points)) / head.radius
     collar = points[(radial > 1.15) & (radial < 1.45)]
     if not len(collar) or radial.max() < 2:
         return None
@@ -136,6 +146,18 @@ def posterior_bulge(points: np.ndarray, anatomy: Anatomy, side: str) -> float:
     return float(np.percentile(behind, [0.5, 99.5]).sum() / anatomy.radius) if behind.size else 0.0
 
 
+def shortfall(mask: Image, anatomy: Anatomy) -> float:
+    """How many mm of shaft a bone lacks above its base, on average across it, since a scan may end askew."""
+    depths = np.linspace(anatomy.lower_end, anatomy.base, 9)
+    areas = _sections(mask, anatomy.head, anatomy.radius, anatomy.shaft, anatomy.up, depths)[0].sum(axis=(1, 2))
+    return float(np.ptp(depths) * (1 - areas.mean() / max(areas[0], 1)))
+
+
+def _squared(vectors: np.ndarray) -> np.ndarray:
+    """The squared lengths along the last axis."""
+    return np.einsum("...i,...i", vectors, vectors)
+
+
 def _narrowest(points: np.ndarray, axis: np.ndarray, radius: float) -> tuple[np.ndarray, float]:
     """The centre of the smallest section across the line to it from the origin, and its points per mm."""
     edges = np.arange(0.3 * radius, 2.2 * radius, 0.5)
@@ -143,7 +165,7 @@ def _narrowest(points: np.ndarray, axis: np.ndarray, radius: float) -> tuple[np.
     allowed = (places > 0.8 * radius) & (places < 1.8 * radius)
     for _ in range(6):
         along = points @ axis
-        near = (points**2).sum(axis=1) - along**2 < (1.15 * radius) ** 2
+        near = _squared(points) - along**2 < (_NECK_REACH * radius) ** 2
         areas = ndimage.gaussian_filter1d(np.histogram(along[near], edges)[0] / 0.5, 3, mode="nearest")[allowed]
         # A neck is nearly as narrow over some length, so a plain minimum would jump about with noise.
         place = np.average(places[allowed], weights=np.exp(-(areas - areas.min()) / (0.03 * areas.min() + 1)))
@@ -153,46 +175,60 @@ def _narrowest(points: np.ndarray, axis: np.ndarray, radius: float) -> tuple[np.
 
 
 def _metaphysis(points: np.ndarray, axis: np.ndarray, across: np.ndarray, radius: float) -> np.ndarray:
-    """A point between the trochanters that the shaft's axis passes within about 3 mm, found without the shaft."""
-    along = points @ axis
-    aside = np.sqrt(np.maximum((points**2).sum(axis=1) - along**2, 0))
-    cortex = along[aside < 0.2 * radius].max(initial=2 * radius)
-    body = points[(along > 0.5 * cortex) & (along < 0.67 * cortex) & (aside < 1.6 * radius)]
-    centre = body.mean(axis=0) if len(body) else axis * cortex
+    """A point between the trochanters that the shaft's axis passes within about 3 mm, found without the shaft.
+
+    It lies a fixed way in from the lateral cortex, however long the neck is.
+    """
+    along = points @ axis / radius
+    aside = np.sqrt(np.maximum(_squared(points) / radius**2 - along**2, 0))
+    middle = along[aside < 0.2].max(initial=2) - 1.15
+    body = points[(abs(along - middle) < 0.25) & (aside < 1.6)]
+    centre = body.mean(axis=0) if len(body) else axis * middle * radius
     # The shaft lies farther behind the neck than the bulk of this bone does.
-    return centre + 0.7 * across * (centre @ across)
+    return centre + 0.5 * across * (centre @ across)
 
 
 def _shaft(mask: Image, head: Head, anchor: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """The line through the largest circles that fit the shaft's sections, which the lesser trochanter cannot pull.
 
-    Where a scan ends just below that trochanter, only `anchor` keeps the line from swinging.
+    Returns a point, the way up, and the shaft's whole length. Where a scan ends just below that trochanter,
+    only `anchor` keeps the line from swinging.
     """
-    solid = mask.with_voxels(mask.voxels.astype(np.float32))
     radius, point, length = head.radius, anchor, 0.0
-    across, depths = np.linspace(-1.4, 1.4, 35) * radius, np.arange(1.6, 5.6, 0.125) * radius
+    depths = np.arange(1.6, 5.6, 0.125) * radius
     for _ in range(4):
-        first = unit(np.cross(up, np.eye(3)[abs(up).argmin()]))
-        plane = across[:, None, None] * first + across[:, None] * np.cross(up, first)
-        levels = point + np.outer((head.centre - point) @ up - depths, up)
-        sections = np.nan_to_num(sample(solid, levels[:, None, None] + plane)) > 0.5
-        sections |= enclosed(sections, 0)
+        sections, planes = _sections(mask, head.centre, radius, point, up, depths)
         length = _whole_length(sections, depths)
-        used = (depths <= min(length, _SHAFT_RADII[1] * radius)) & (
-            depths > min(_SHAFT_RADII[0] * radius, length - 0.5 * radius)
-        )
+        top, bottom = min(_SHAFT_RADII[0] * radius, length - 0.5 * radius), min(_SHAFT_RADII[1] * radius, length)
+        used = (depths > top) & (depths <= bottom)
         if not sections[used].any(axis=(1, 2)).all():
             break
-        # A huge step between sections keeps the distances within each.
-        inward = ndimage.distance_transform_edt(np.pad(sections[used], ((0,), (1,), (1,))), (1e3, 1, 1))[:, 1:-1, 1:-1]
-        centres = levels[used] + np.tensordot(inward**6, plane, 2) / (inward**6).sum(axis=(1, 2))[:, None]
+        centres = np.vstack([anchor, _circle_centres(sections[used], planes[used])])
         # The lower a section, the rounder it is, and the more it counts.
-        weights = np.r_[_ANCHOR_WEIGHT, (depths[used] / radius - 1.3) ** 4]
-        centres = np.vstack([anchor, centres])
+        weights = np.r_[_ANCHOR_WEIGHT, (depths[used] / radius - 1.8).clip(0.1) ** 4]
         point = np.average(centres, axis=0, weights=weights)
         way = np.linalg.eigh(np.cov(centres.T, aweights=weights, bias=True))[1][:, -1]
         up = way * np.sign(way @ up)
     return point, up, length
+
+
+def _sections(
+    mask: Image, head: np.ndarray, radius: float, point: np.ndarray, up: np.ndarray, depths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squares across the line through `point`, at depths below the head: the bone with its canal, and their points."""
+    first, across = unit(np.cross(up, np.eye(3)[abs(up).argmin()])), np.linspace(-1.4, 1.4, 35) * radius
+    square = across[:, None, None] * first + across[:, None] * np.cross(up, first)
+    planes = (point + np.outer((head - point) @ up - depths, up))[:, None, None] + square
+    sections = sample(mask, planes) > 0.5
+    return sections | enclosed(sections, 0), planes
+
+
+def _circle_centres(sections: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """Each section's deepest place, softened by a high power so that it lies between pixels."""
+    # A huge step between sections keeps the distances within each.
+    inward = ndimage.distance_transform_edt(np.pad(sections, ((0,), (1,), (1,))), (1e3, 1, 1))[:, 1:-1, 1:-1]
+    weights = inward**6
+    return np.einsum("sij,sijk->sk", weights / weights.sum(axis=(1, 2), keepdims=True), planes)
 
 
 def _whole_length(sections: np.ndarray, depths: np.ndarray) -> float:
@@ -202,6 +238,6 @@ def _whole_length(sections: np.ndarray, depths: np.ndarray) -> float:
     if not ended.size:
         return float(depths[-1])
     last = max(ended[0] - 1, 0)
-    while last > 0 and areas[last] < 0.88 * areas[last - 1]:
+    while last > 0 and areas[last] < _STEEPEST_TAPER * areas[last - 1]:
         last -= 1
     return float(depths[last])

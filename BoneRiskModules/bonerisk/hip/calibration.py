@@ -11,6 +11,7 @@ from bonerisk.errors import InputError
 from bonerisk.hip.rods import Rods, find_rods
 from bonerisk.hip.settings import TISSUES, CalibrationSettings
 from bonerisk.image import Image, Segmentation, Unit
+from bonerisk.imaging.blocks import coarsened
 
 # Mass attenuation in cm²/g (NIST) at these energies in keV; the first five rows follow TISSUES.
 _ENERGIES = (40, 50, 60, 80, 100, 150)
@@ -29,6 +30,12 @@ _ATTENUATION = np.array(
 _TISSUE_WORDS = (("adipose", "fat"), ("air",), ("blood", "aorta", "artery"), ("cortical", "cortex"), ("muscle",))
 _TISSUE_RANGES = ((-200, -30), (-1100, -800), (0, 100), (600, 2500), (0, 100))
 _GOOD_FIT, _POOR_FIT = 0.99, 0.95
+# Bone reads about 1.4 HU per mg/cm³ at 120 kVp, and no tube voltage or mineral leaves this range.
+_USUAL_SLOPE, _SLOPE_RANGE = 1.4, (0.4, 4)
+# QCT Pro's constants, from the line through HU less water to that of K2HPO4 in water.
+_MINDWAYS_SLOPE, _MINDWAYS_INTERCEPT = -0.2174, 999.6
+# Muscle lies 133 to 150 HU above fat. In mg/cm³ that is at most 125.
+_LEAST_FAT_TO_MUSCLE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,16 +102,15 @@ def fit_rods(
     slope, intercept = np.polyfit(certified, measured, 1)
     r_squared = np.corrcoef(certified, measured)[0, 1] ** 2
     if water:
-        slope, intercept = slope - 0.2174, intercept + 999.6
-    if not 0.4 < slope < 4 or abs(intercept) > 300 or r_squared < _POOR_FIT:
+        slope, intercept = slope + _MINDWAYS_SLOPE, intercept + _MINDWAYS_INTERCEPT
+    if not _SLOPE_RANGE[0] < slope < _SLOPE_RANGE[1] or abs(intercept) > 300 or r_squared < _POOR_FIT:
         raise InputError(
             f"The rods read {_listed(values)} HU, which CT cannot give for the densities {_listed(densities)}. "
             "Check that --rods is in mg/cm³ and belongs to this phantom."
         )
     facts = {"rod_densities": list(densities), "rod_hu": list(values), "r_squared": r_squared}
-    notes = (f"The rods fit their line at R² {r_squared:.3f} only. Check their densities.",) * bool(
-        r_squared < _GOOD_FIT
-    )
+    doubt = f"The rods fit their line at R² {r_squared:.3f} only. Check their densities."
+    notes = (doubt,) if r_squared < _GOOD_FIT else ()
     return DensityScale((-intercept / slope, 1 / slope), material, "mindways" if water else "phantom", facts, notes)
 
 
@@ -124,20 +130,31 @@ def fit_tissues(tissue_hu: Sequence[float]) -> DensityScale:
     mass = Polynomial.fit(hu, (1 + hu / 1000) * water / tissues, 1).convert()
     density = 1000 * mass * (attenuation - fat) / (mineral - fat)
     facts = {"tissue_hu": dict(zip(TISSUES, hu, strict=True)), "energy_kev": energies[best], "r_squared": fits[best]}
-    at_limit = best in (0, len(energies) - 1)
-    notes = (f"The effective energy lies at its limit of {energies[best]:g} keV. Check the tissues.",) * at_limit
+    doubt = f"The effective energy lies at its limit of {energies[best]:g} keV. Check the tissues."
+    notes = (doubt,) if best in (0, len(energies) - 1) else ()
     return DensityScale(tuple(density.coef.tolist()), "K2HPO4", "tissues", facts, notes)
 
 
 def stored_unit(scan: Image) -> Unit:
-    """The scan's unit. A file that states none is in HU only if its air or its fat reads as it must."""
-    if scan.unit != "grey":
-        return scan.unit
+    """The scan's unit. A file that states none is in HU only if its air, or its fat and muscle, read as they must."""
+    return "hu" if scan.unit == "grey" and (_has_air_in_hu(scan) or _has_tissue_in_hu(scan)) else scan.unit
+
+
+def _has_air_in_hu(scan: Image) -> bool:
     values = scan.voxels[::2, ::4, ::4]
-    air, fat = values[(values > -1100) & (values < -500)], values[(values > -200) & (values < -40)]
-    if air.size > 0.005 * values.size:
-        return "hu" if -1050 < np.median(air) < -930 else "grey"
-    return "hu" if fat.size > 0.01 * values.size and -130 < np.median(fat) < -75 else "grey"
+    air = values[(values > -1100) & (values < -500)]
+    # Lung, bowel and the table's foam read higher than open air.
+    return bool(air.size > 0.005 * values.size and -1050 < np.percentile(air, 25) < -930)
+
+
+def _has_tissue_in_hu(scan: Image) -> bool:
+    values = coarsened(scan, 3).voxels
+    fat, muscle = values[(values > -200) & (values < -40)], values[(values > 0) & (values < 100)]
+    if min(fat.size, muscle.size) < 0.005 * values.size:
+        return False
+    # Near the femur, fat lies in thin layers, most of which blur into muscle.
+    pure_fat = np.percentile(fat, 10)
+    return bool(-140 < pure_fat < -85 and np.median(muscle) - pure_fat > _LEAST_FAT_TO_MUSCLE)
 
 
 def _by_phantom(
@@ -150,7 +167,7 @@ def _by_phantom(
             ours, theirs = scan.acquisition.get(key), phantom.acquisition.get(key)
             if ours and theirs and ours != theirs:
                 raise InputError(f"The phantom's {name} ({theirs}) is not the scan's ({ours}). Use one that matches.")
-    expected = 1.4 * np.array(densities) + (settings.rod_water or 0)
+    expected = _USUAL_SLOPE * np.array(densities) + (settings.rod_water or 0)
     rods = find_rods(scan, expected, level) if phantom is None else find_rods(phantom, expected)
     return replace(
         fit_rods(densities, rods.values.tolist(), settings.material or "K2HPO4", settings.rod_water), rods=rods

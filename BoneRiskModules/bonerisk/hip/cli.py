@@ -9,7 +9,7 @@ from bonerisk.cli.options import CohortArgument, CohortOption, Inputs, command, 
 from bonerisk.hip.settings import AlignSettings, ExampleSettings, HipScoreSettings, HipSettings, HipTrainSettings
 from bonerisk.io.settings import ReadSettings
 from bonerisk.progress import Progress
-from bonerisk.study.settings import StudySettings
+from bonerisk.study.settings import OutputSettings, StudySettings
 
 if TYPE_CHECKING:
     from bonerisk.study.run import Results
@@ -39,7 +39,7 @@ def measure(
     tissues: Tissues = None,
 ) -> "Results":
     """Find and segment the proximal femurs of a CT, and measure their density and shape."""
-    from bonerisk.hip.commands import measure_files
+    from bonerisk.hip.measuring import measure_files
 
     files = {"mask": mask, "phantom": phantom, "tissues": tissues}
     return measure_files(images, cohort, files, settings, reading, study, progress)
@@ -51,14 +51,14 @@ def align(
     reference: Annotated[Path, typer.Option(help="The CT to register it to, or a model.bonerisk for its reference.")],
     settings: AlignSettings,
     reading: ReadSettings,
-    study: StudySettings,
+    study: OutputSettings,
     progress: Progress,
     mask: Mask = None,
     reference_mask: Mask = None,
     start: Start = None,
 ) -> "Results":
     """Register a femur to a reference femur with nine parameters, and judge the result."""
-    from bonerisk.hip.commands import align_files
+    from bonerisk.hip.aligning import align_files
 
     return align_files(image, reference, mask, reference_mask, start, settings, reading, study, progress)
 
@@ -100,7 +100,7 @@ def score(
 
 
 @command(app)
-def example(settings: ExampleSettings, study: StudySettings, progress: Progress) -> "Results":
+def example(settings: ExampleSettings, study: OutputSettings, progress: Progress) -> "Results":
     """Write a synthetic pelvis on a calibration phantom, a single hip, a labelled cohort, and a model trained on it."""
     from bonerisk.hip.demo import write_example
 

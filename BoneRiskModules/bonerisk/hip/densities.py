@@ -1,6 +1,6 @@
 """A femur's densities and dimensions, measured in the scan's own voxels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -8,27 +8,21 @@ from typing import Any
 import numpy as np
 
 from bonerisk import __version__
-from bonerisk.hip.anatomy import HEAD, INTERTROCHANTER, NECK, TROCHANTER
+from bonerisk.hip.anatomy import INTERTROCHANTER
 from bonerisk.hip.calibration import DensityScale, calibrate, stored_unit
-from bonerisk.hip.femur import Femur, find_femurs
+from bonerisk.hip.columns import PARTS
+from bonerisk.hip.femur import Femur
+from bonerisk.hip.finding import find_femurs
 from bonerisk.hip.projection import Projection, project
 from bonerisk.hip.settings import HipSettings
 from bonerisk.image import Image, Segmentation, Unit
-from bonerisk.imaging.sampling import sample
+from bonerisk.imaging.sampling import points_of, sample
 
-PARTS = {
-    "neck": (NECK,),
-    "trochanter": (TROCHANTER,),
-    "intertrochanter": (INTERTROCHANTER,),
-    "total": (NECK, TROCHANTER, INTERTROCHANTER),
-    "head": (HEAD,),
-}
 # NHANES III, non-Hispanic white women aged 20 to 29, on the Hologic scale: mean and SD in g/cm².
 YOUNG_ADULT = {"neck": (0.858, 0.120), "total": (0.942, 0.122)}
-_UNCONFIRMED = (
-    "The file states no unit, and holds no air or fat that would confirm HU, so the HU columns are its values as "
-    "stored. Say what they are with --unit hu, mg-ha or mg-k2hpo4."
-)
+# How far above muscle the pelvis's wall reads, in HU and in mg/cm³ alike.
+_WALL_CONTRAST = 120
+_RAY_STEP_MM = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,70 +88,85 @@ def t_score(areal: float, part: str) -> float:
 
 
 def who_class(score: float) -> str:
+    """The World Health Organization's class of a T-score."""
     return "normal" if score >= -1 else "low bone mass" if score > -2.5 else "osteoporosis"
 
 
 def _measure_femur(scan: Image, femur: Femur, scale: DensityScale | None, settings: HipSettings) -> Hip:
-    anatomy = femur.anatomy
     box, inside = femur.on_grid(scan)
     stored = scan.crop(box)
     regions = np.zeros(stored.shape, np.uint8)
-    regions[inside] = anatomy.regions(stored.points(np.argwhere(inside)))
-    density = stored.with_voxels(scale(stored.voxels)) if scale else stored
-    projection = project(density, inside, anatomy, femur.side)
+    regions[inside] = femur.anatomy.regions(points_of(stored.with_voxels(inside)))
+    projection = project(
+        stored.with_voxels(scale(stored.voxels)) if scale else stored, inside, femur.anatomy, femur.side
+    )
 
-    notes = [*femur.notes, *(scale.notes if scale else [_UNCONFIRMED] * (stored.unit == "grey"))]
-    if not anatomy.is_whole:
-        notes.append(f"The {femur.side} femur ends within the lesser trochanter, so it has no total-hip values.")
-    elif anatomy.length < 3.5 * anatomy.radius:
-        totals = " and its total-hip values 10%" * bool(anatomy.length < anatomy.base)
-        notes.append(f"Little of the {femur.side} shaft is there, so its neck-shaft angle may be 10° off{totals}.")
     row: dict[str, Any] = {"side": femur.side}
-    for part, labels in PARTS.items():
-        figures = _part_figures(stored, density if scale else None, regions, projection, labels)
-        is_known = anatomy.is_whole or INTERTROCHANTER not in labels
-        row |= {f"{part}_{name}": value if is_known else np.nan for name, value in figures.items()}
-    row |= _t_scores(row, settings, notes) | _dimensions(scan, femur)
+    is_whole = femur.is_whole
+    for name, part in PARTS.items():
+        figures = _part_figures(stored, scale, regions, projection, part.labels)
+        is_known = is_whole or INTERTROCHANTER not in part.labels
+        row |= {f"{name}_{figure}": value if is_known else np.nan for figure, value in figures.items()}
+    row |= _t_scores(row, settings) if scale else {}
+    row |= _dimensions(scan, femur)
     row |= {"unit": scale.unit if scale else stored.unit, "calibration": scale.method if scale else "none"}
-    return Hip(femur, row, box, stored, inside, regions, scale, projection, tuple(notes), settings)
+    row["segmentation"] = "mask" if femur.given else "automatic"
+    notes = (*femur.notes, *(scale.notes if scale else ()), *_why_blank(row, settings))
+    return Hip(femur, row, box, stored, inside, regions, scale, projection, notes, settings)
 
 
 def _part_figures(
-    stored: Image, density: Image | None, regions: np.ndarray, projection: Projection, labels: tuple[int, ...]
+    stored: Image, scale: DensityScale | None, regions: np.ndarray, projection: Projection, labels: tuple[int, ...]
 ) -> dict[str, float]:
-    inside = np.isin(regions, labels)
-    count, flat = max(1, int(inside.sum())), np.isin(projection.regions, labels)
-    volume = count * stored.voxel_volume / 1000
-    in_hu = not stored.unit.startswith("mg")
-    figures = {"mean_hu": stored.voxels[inside].sum(dtype=float) / count if in_hu else np.nan}
-    if density:
-        mean = density.voxels[inside].sum() / count
-        areal = projection.areal[flat].mean() if flat.any() else np.nan
-        figures |= {"vbmd_mg_cm3": mean, "abmd_g_cm2": areal, "bmc_g": mean * volume / 1000}
+    values = stored.voxels[np.isin(regions, labels, kind="sort")]
+    volume = len(values) * stored.voxel_volume / 1000
+    figures = {"mean_hu": _mean(values) if stored.unit == "hu" else np.nan}
+    if scale:
+        density, areal = _mean(scale(values)), _mean(projection.areal[np.isin(projection.regions, labels)])
+        figures |= {"vbmd_mg_cm3": density, "abmd_g_cm2": areal, "bmc_g": density * volume / 1000}
+    elif stored.unit == "grey":
+        figures["mean_grey"] = _mean(values)
     return figures | {"volume_cm3": volume}
 
 
-def _t_scores(row: Mapping[str, Any], settings: HipSettings, notes: list[str]) -> dict[str, Any]:
-    lines = {part: line for part, line in (("neck", settings.dxa_neck), ("total", settings.dxa_total)) if line}
-    if lines and "neck_abmd_g_cm2" not in row:
-        notes.append("There is no T-score, because the scan is not calibrated.")
-        return {}
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean(dtype=float)) if values.size else np.nan
+
+
+def _t_scores(row: Mapping[str, Any], settings: HipSettings) -> dict[str, Any]:
+    lines = {"neck": settings.dxa_neck, "total": settings.dxa_total}
     scores = {
-        f"{part}_t_score": t_score(slope * row[f"{part}_abmd_g_cm2"] + intercept, part)
-        for part, (slope, intercept) in lines.items()
+        f"{part}_t_score": t_score(line[0] * row[f"{part}_abmd_g_cm2"] + line[1], part)
+        for part, line in lines.items()
+        if line
     }
     known = [score for score in scores.values() if np.isfinite(score)]
     return scores | ({"who_class": who_class(min(known))} if known else {})
 
 
+def _why_blank(row: Mapping[str, Any], settings: HipSettings) -> Iterator[str]:
+    """The cause of each figure that a row lacks, and the remedy."""
+    if row["unit"] == "grey":
+        yield (
+            "The file states no unit, and holds no air or fat that shows it to be HU, so its means are grey values. "
+            "Say what they are with --unit hu, mg-ha or mg-k2hpo4."
+        )
+    if row["calibration"] == "none" and (settings.dxa_neck or settings.dxa_total):
+        yield "There is no T-score, because the scan is not calibrated."
+    if np.isnan(row["total_volume_cm3"]):
+        yield f"The {row['side']} femur ends within the lesser trochanter, so it has no total-hip values."
+    if np.isnan(row["neck_shaft_angle_deg"]):
+        yield f"The {row['side']} femur has no neck-shaft angle, which takes 3 cm of shaft below the lesser trochanter."
+
+
 def _dimensions(scan: Image, femur: Femur) -> dict[str, float]:
     anatomy = femur.anatomy
-    steps = np.arange(0, 6 * anatomy.radius, 0.25)
-    lateral = steps[sample(femur.solid, anatomy.head + np.outer(steps, anatomy.neck_axis)) > 0.5].max(initial=0)
+    steps = np.arange(0, 6 * anatomy.radius, _RAY_STEP_MM)
+    lateral = steps[femur.holds(anatomy.head + np.outer(steps, anatomy.neck_axis))].max(initial=0)
     return {
         "head_diameter_mm": 2 * anatomy.radius,
         "neck_area_mm2": anatomy.neck_area,
-        "neck_shaft_angle_deg": anatomy.neck_shaft_angle,
+        "neck_shaft_angle_deg": anatomy.neck_shaft_angle if anatomy.has_shaft_axis else np.nan,
         "femoral_axis_length_mm": lateral + anatomy.radius,
         "hip_axis_length_mm": lateral + _inner_pelvis(scan, femur),
     }
@@ -166,14 +175,16 @@ def _dimensions(scan: Image, femur: Femur) -> dict[str, float]:
 def _inner_pelvis(scan: Image, femur: Femur) -> float:
     """How far beyond the head's centre the neck axis leaves the pelvis, or NaN if the scan does not show that."""
     anatomy = femur.anatomy
-    steps = np.arange(anatomy.radius + 2, 2.8 * anatomy.radius, 0.25)
+    steps = np.arange(anatomy.radius + 2, 2.8 * anatomy.radius, _RAY_STEP_MM)
     # A bundle of rays is steadier than one against noise and vessels.
     bundle = anatomy.head + 1.5 * np.array(list(product((-1, 1), repeat=3)))
     profile = sample(scan, bundle[:, None] - np.outer(steps, anatomy.neck_axis)).mean(axis=0) - femur.muscle
-    (dense,) = np.nonzero(profile > 120)
+    dense = steps[profile > _WALL_CONTRAST]
     # A scan that ends within the socket's marrow would show its near wall as the last.
     if not dense.size or np.isnan(profile[steps < 2.2 * anatomy.radius]).any():
         return np.nan
-    wall = np.flatnonzero((profile > 0.5 * profile[max(0, dense[-1] - 20) : dense[-1] + 1].max())[: dense[-1] + 1])[-1]
-    ends_in_view = dense[-1] + 12 < len(steps) and profile[dense[-1] + 12] > -300
-    return float(steps[wall]) if ends_in_view else np.nan
+    # Soft tissue must follow the last wall, which ends at half its height.
+    if not np.interp(dense[-1] + 3, steps, profile, right=np.nan) > -300:
+        return np.nan
+    wall = (steps >= dense[-1] - 5) & (steps <= dense[-1])
+    return float(steps[wall & (profile > 0.5 * profile[wall].max())][-1])

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bonerisk.hip import outputs
-from bonerisk.hip.anatomy import REGIONS
-from bonerisk.hip.library import UNIT_NAMES, Library, Reference
-from bonerisk.hip.maps import ALPHA, GroupMaps
+from bonerisk.hip.aligning import reference_files
+from bonerisk.hip.anatomy import REGIONS, Anatomy
+from bonerisk.hip.columns import UNIT_NAMES
+from bonerisk.hip.library import Library, Reference
+from bonerisk.hip.maps import ALPHA, GroupMaps, cleared
 from bonerisk.hip.pictures import map_picture
 from bonerisk.image import Segment, Segmentation
 from bonerisk.report.blocks import Column, Gallery, Note, Section, Table, Text
@@ -28,34 +29,28 @@ _APPARENT = (
 
 
 def map_files(maps: GroupMaps, reference: Reference) -> dict[str, Content]:
+    """The reference and the maps on its grid."""
     significant = maps.significant.with_voxels(maps.significant.voxels.astype(np.uint8))
     return {
-        **outputs.femur_files("reference", reference.femur, np.eye(4), reference.femur, reference.grid),
+        **reference_files(reference.femur, reference.grid),
         "mean_controls.nrrd": maps.controls,
         "mean_cases.nrrd": maps.cases,
-        "difference.nrrd": outputs.cleared(maps.difference),
+        "difference.nrrd": cleared(maps.difference),
         "baseline.nrrd": maps.baseline,
-        "t.nrrd": outputs.cleared(maps.t),
+        "t.nrrd": cleared(maps.t),
         "significant.seg.nrrd": Segmentation(significant, (Segment(1, "Significant", (0.84, 0.15, 0.16)),)),
     }
 
 
 def map_summary(maps: GroupMaps) -> dict[str, Any]:
+    """The test's figures, for summary.json."""
     peak = {"peak_mm": maps.t.points(maps.peak), "peak_t": maps.t.voxels[tuple(maps.peak)]}
     return {"significance": {"p": maps.p, "t_limit": maps.t_limit, "volume_cm3": maps.significant_cm3, **peak}}
 
 
 def map_section(library: Library, maps: GroupMaps, focal: bool) -> Section:
+    """The verdict, and each map in the coronal slice through its peak, or else through the neck."""
     region, unit, anatomy = library.reference.grid, UNIT_NAMES[library.unit], library.reference.femur.anatomy
-    peak = region.points(maps.peak)
-    scope = " beyond their overall density" * focal
-    if maps.significant_cm3:
-        place = REGIONS[max(int(anatomy.regions(peak[None])[0]), 1) - 1].name.lower()
-        way = "lower" if maps.t.voxels[tuple(maps.peak)] < 0 else "higher"
-        verdict = f"The classes differ{scope} in {maps.significant_cm3:.1f} cm³. "
-        verdict += f"The peak lies in the {place}, where the cases are {way}"
-    else:
-        verdict = f"The classes differ nowhere{scope}"
     row = int(maps.peak[1] if maps.significant_cm3 else region.indices(anatomy.neck)[1])
     grey = (0.0, float(np.percentile(maps.controls.voxels[region.voxels], 98)))
     reach = float(np.percentile(abs(maps.difference.voxels[region.voxels]), 99.9))
@@ -68,8 +63,22 @@ def map_section(library: Library, maps: GroupMaps, focal: bool) -> Section:
             maps.t, region, f"Significant at {ALPHA:.0%} within the black line", "t", row, outline=maps.significant
         ),
     ]
-    method = f" (p = {maps.p:.3g}, corrected for all voxels by shuffling the labels)."
-    return Section("Where the classes differ", [Text(verdict + method), Gallery(shown, 280)])
+    return Section("Where the classes differ", [Text(_verdict(maps, anatomy, focal)), Gallery(shown, 280)])
+
+
+def _verdict(maps: GroupMaps, anatomy: Anatomy, focal: bool) -> str:
+    scope = " beyond their overall density" if focal else ""
+    test = f"(p = {maps.p:.3g}, corrected for all voxels by shuffling the labels)"
+    if not maps.significant_cm3:
+        return f"No place was found where the classes differ{scope} {test}."
+    (label,) = anatomy.regions(maps.t.points(maps.peak[None]))
+    # The lowest voxels lie a little below all regions.
+    place = next((region for region in REGIONS if region.label == label), REGIONS[-1]).name.lower()
+    way = "lower" if maps.t.voxels[tuple(maps.peak)] < 0 else "higher"
+    return (
+        f"The classes differ{scope} in {maps.significant_cm3:.1f} cm³ {test}. "
+        f"The peak lies in the {place}, where the cases are {way}."
+    )
 
 
 def apparent_section(rows: Sequence[Mapping[str, Any]]) -> Section:

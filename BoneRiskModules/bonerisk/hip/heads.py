@@ -23,6 +23,10 @@ _MOST_CANDIDATES = 10
 _LEAST_COVERAGE = 0.15
 # In HU per mm. A porous head's surface is this steep, and a steeper edge counts no more.
 _FAINT_EDGE = 12.0
+# In HU across two search voxels: the least rise that votes, and the rise past which a vote counts no more.
+_LEAST_RISE, _FULL_RISE = 20.0, 50.0
+# How far in mm an edge may lie from the sphere, round by round.
+_TOLERANCES_MM = (3.0, 3.0, 2.5, 2.0, 1.5, 1.2, 1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +68,9 @@ def find_heads(image: Image) -> list[Head]:
 
 def _voted_centres(coarse: Image) -> Iterator[np.ndarray]:
     """Each bone edge votes for the points a head's radius inside it. Yield the peaks, the highest first."""
-    radii = np.arange(RADIUS_RANGE_MM[0], RADIUS_RANGE_MM[1], _SEARCH_STEP_MM) / _SEARCH_STEP_MM
-    votes = _vote(coarse.voxels.clip(*_BONE_RANGE), radii)
+    radii = np.arange(*RADIUS_RANGE_MM, _SEARCH_STEP_MM) / _SEARCH_STEP_MM
+    votes = np.zeros(coarse.shape, np.float32)
+    _vote(coarse.voxels.clip(*_BONE_RANGE), radii, votes)
     ndimage.gaussian_filter(votes, 1.0, output=votes, truncate=2)
     highest, reach = votes.max(), int(RADIUS_RANGE_MM[0] / _SEARCH_STEP_MM)
     for _ in range(_MOST_CANDIDATES):
@@ -77,17 +82,16 @@ def _voted_centres(coarse: Image) -> Iterator[np.ndarray]:
 
 
 @kernel
-def _vote(voxels: np.ndarray, radii: np.ndarray) -> np.ndarray:
+def _vote(voxels: np.ndarray, radii: np.ndarray, votes: np.ndarray) -> None:
     depth, height, width = voxels.shape
-    votes = np.zeros(voxels.shape, np.float32)
     for z in range(1, depth - 1):
         for y in range(1, height - 1):
             for x in range(1, width - 1):
                 dz = voxels[z + 1, y, x] - voxels[z - 1, y, x]
                 dy = voxels[z, y + 1, x] - voxels[z, y - 1, x]
                 dx = voxels[z, y, x + 1] - voxels[z, y, x - 1]
-                rise = np.sqrt(dz * dz + dy * dy + dx * dx)
-                if rise < 20:
+                rise = (dz * dz + dy * dy + dx * dx) ** 0.5
+                if rise < _LEAST_RISE:
                     continue
                 for radius in radii:
                     k = int(z + radius * dz / rise + 0.5)
@@ -95,8 +99,7 @@ def _vote(voxels: np.ndarray, radii: np.ndarray) -> np.ndarray:
                     i = int(x + radius * dx / rise + 0.5)
                     # A head is bone throughout, which rules out the middle of a socket, a ring or a tube.
                     if 0 <= k < depth and 0 <= j < height and 0 <= i < width and voxels[k, j, i] > _BONE_RANGE[0]:
-                        votes[k, j, i] += min(rise, 50.0)
-    return votes
+                        votes[k, j, i] += min(rise, _FULL_RISE)
 
 
 def _fit_sphere(image: Image, centre: np.ndarray) -> Head | None:
@@ -105,7 +108,7 @@ def _fit_sphere(image: Image, centre: np.ndarray) -> Head | None:
     if len(edges.ray) < _LEAST_COVERAGE * len(_RAYS):
         return None
     # The socket is a second shell around the same centre, so every likely radius gets its own try.
-    fits = [_settle(edges, centre, radius) for radius in np.arange(RADIUS_RANGE_MM[0], RADIUS_RANGE_MM[1], 3.0)]
+    fits = _settle(edges, centre, np.arange(*RADIUS_RANGE_MM, _SEARCH_STEP_MM))
     fits = [fit for fit in fits if RADIUS_RANGE_MM[0] <= fit.radius <= RADIUS_RANGE_MM[1]]
     best = max(fits, key=lambda fit: fit.coverage, default=None)
     return best if best and best.coverage >= _LEAST_COVERAGE else None
@@ -131,6 +134,7 @@ def _edges(image: Image, centre: np.ndarray) -> _Edges:
     is_edge = (fall == ndimage.maximum_filter1d(fall, 5, axis=1)) & (fall > _FAINT_EDGE / 3) & from_bone
     is_edge[:, [0, 1, -1]] = False
     ray, place = np.nonzero(is_edge)
+    # A parabola through three steps places the edge between them.
     before, peak, after = (fall[ray, place + shift] for shift in (-1, 0, 1))
     lengths = steps[place] + _RAY_STEP_MM * 0.5 * (before - after) / np.minimum(before - 2 * peak + after, -1e-6)
     points = centre + _RAYS[ray] * lengths[:, None]
@@ -142,15 +146,19 @@ def _edges(image: Image, centre: np.ndarray) -> _Edges:
     return _Edges(ray, points, unit(slopes + 1e-6 * _RAYS[ray]), strength)
 
 
-def _settle(edges: _Edges, centre: np.ndarray, radius: float) -> Head:
-    """Reweighted least squares on the edges that lie near the sphere and face the way its surface does."""
-    for tolerance in (3.0, 3.0, 2.5, 2.0, 1.5, 1.2, 1.0, 1.0, 1.0):
-        lengths = np.linalg.norm(edges.points - centre, axis=1)
-        ways = (edges.points - centre) / lengths[:, None]
-        facing = np.exp(4 * ((ways * edges.normals).sum(axis=1) - 1))
-        weights = edges.strength * facing * np.exp(-0.5 * ((lengths - radius) / tolerance) ** 2)
-        slopes = np.column_stack([ways, np.ones(len(ways))])
-        weighted = slopes.T * weights
-        change = np.linalg.solve(weighted @ slopes + 0.1 * np.eye(4), weighted @ (lengths - radius))
-        centre, radius = centre + change[:3], radius + change[3]
-    return Head(centre, float(radius), float(weights.sum()) / len(_RAYS))
+def _settle(edges: _Edges, centre: np.ndarray, radii: np.ndarray) -> list[Head]:
+    """A sphere from each first radius, by reweighted least squares on the edges that lie near it and face outwards."""
+    spheres = np.column_stack([np.zeros((len(radii), 3)), radii])
+    points, normals = np.ascontiguousarray((edges.points - centre).T), np.ascontiguousarray(edges.normals.T)
+    # How each edge's distance from each sphere falls with that sphere's x, y, z and radius.
+    slopes = np.ones((len(radii), 4, len(edges.ray)))
+    for tolerance in _TOLERANCES_MM:
+        outwards = points - spheres[:, :3, None]
+        lengths = np.sqrt(np.einsum("sin,sin->sn", outwards, outwards))
+        slopes[:, :3] = outwards / lengths[:, None]
+        misses, facing = lengths - spheres[:, 3:], np.einsum("sin,in->sn", slopes[:, :3], normals)
+        weights = edges.strength * np.exp(4 * (facing - 1) - 0.5 * (misses / tolerance) ** 2)
+        weighted = slopes * weights[:, None]
+        spheres += np.linalg.solve(weighted @ slopes.mT + 0.1 * np.eye(4), weighted @ misses[..., None])[..., 0]
+    coverages = weights.sum(axis=1) / len(_RAYS)
+    return [Head(centre + fit[:3], float(fit[3]), float(share)) for fit, share in zip(spheres, coverages, strict=True)]

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from bonerisk.cohort import Scan
+from bonerisk.cohort import Cohort, Scan
 from bonerisk.errors import InputError
 from bonerisk.hip.densities import Hip, measure
 from bonerisk.hip.settings import HipSettings, femur_names
 from bonerisk.image import Image
-from bonerisk.io import read_image, read_labels, read_mask
+from bonerisk.io import gather_cohort, read_image, read_labels, read_mask
 from bonerisk.io.settings import ReadSettings
 
 # The optional files of a scan, as cohort columns and as options.
@@ -21,6 +21,14 @@ FILES = ("mask", "phantom", "tissues", "start")
 OWN_SETTINGS = ("side", "slope", "intercept", "material")
 File = Path | str
 Files = Mapping[str, File | None]
+Found = TypeVar("Found")
+
+
+def gather(
+    images: Sequence[File] | None, table: File | None, files: Files | None, classes: Sequence[str] | None = None
+) -> Cohort:
+    """The scans that a command was given, each with those of `files` that its row does not replace."""
+    return gather_cohort(images, table, shared_files=dict.fromkeys(FILES) | dict(files or {}), classes=classes)
 
 
 def read_femur_mask(path: File, like: Image, segment: str | None) -> np.ndarray:
@@ -48,7 +56,7 @@ def measure_scan(scan: Scan, settings: HipSettings, reading: ReadSettings) -> tu
     return image, hips
 
 
-def only(found: Sequence[Any], option: str = "--side, or a side column") -> Any:
+def only(found: Sequence[Found], option: str = "--side, or a side column") -> Found:
     """The one femur of a scan."""
     if len(found) > 1:
         raise InputError(f"The scan holds both femurs. Say which one with {option}.")

@@ -6,19 +6,17 @@ from typing import Self
 import numpy as np
 
 from bonerisk.errors import InputError
-from bonerisk.grid import resample
 from bonerisk.hip.anatomy import Anatomy
+from bonerisk.hip.columns import UNIT_NAMES
 from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import Femur
-from bonerisk.hip.registration import lower_end
 from bonerisk.hip.similarity import pack
 from bonerisk.image import Image, Unit
 from bonerisk.imaging.motions import carry
-from bonerisk.imaging.sampling import sample
+from bonerisk.imaging.sampling import points_of, sample
 from bonerisk.learning.modelfile import storable
 
 _MARGIN_MM = 10.0
-UNIT_NAMES = {"hu": "HU", "grey": "unconfirmed units", "mg-ha": "mg HA/cm³", "mg-k2hpo4": "mg K2HPO4/cm³"}
 
 
 @storable("hip.reference")
@@ -47,14 +45,13 @@ class Reference:
 
     @classmethod
     def of(cls, femur: Femur, step: float) -> Self:
+        """The reference that a femur gives, with a region in cubes of `step` mm."""
         femur = femur.standing()
-        points = femur.mask.points(np.argwhere(femur.mask.voxels))
-        points = points[femur.anatomy.depth(points) < lower_end(femur)]
+        points = points_of(femur.mask)
+        points = points[femur.anatomy.depth(points) < femur.anatomy.lower_end]
         origin = points.min(axis=0) - _MARGIN_MM
         shape = np.ceil((points.max(axis=0) + _MARGIN_MM - origin) / step).astype(int)[::-1]
-        grid = Image(np.zeros(shape, bool), (step,) * 3, tuple(origin))
-        region = resample(femur.solid, grid).voxels > 0.5
-        region[origin[2] + step * np.arange(shape[0]) < -lower_end(femur)] = False
+        region = femur.compared_part(femur.mask, Image(np.zeros(shape, bool), (step,) * 3, tuple(origin))).voxels
         image, anatomy = femur.image, vars(femur.anatomy)
         return cls(
             pack(image.voxels), femur.mask.voxels.copy(), image.affine, anatomy, femur.muscle, region, origin, step
@@ -75,7 +72,7 @@ class Reference:
 
     def take(self, hip: Hip, matrix: np.ndarray, unit: Unit) -> np.ndarray:
         """A hip's packed values in the region, interpolated once from the scan's own voxels."""
-        points = carry(matrix, self.grid.points(np.argwhere(self.region)))
+        points = carry(matrix, points_of(self.grid))
         return pack(np.where(hip.femur.covers(points), sample(hip.values(unit), points), np.nan))
 
     def spread(self, values: np.ndarray, unit: Unit = "grey") -> Image:
@@ -107,6 +104,7 @@ class Library:
         return np.isin(self.person, person) | (np.arange(len(self.person)) == self.reference_row)
 
     def require_comparable(self, hip: Hip) -> None:
+        """Refuse a hip in another unit, or in HU at another tube voltage."""
         if self.unit not in (hip.unit, hip.stored.unit):
             remedy = "Calibrate it to that" if self.unit.startswith("mg") else "If that is its unit, say so with --unit"
             raise InputError(

@@ -11,11 +11,14 @@ from bonerisk.hip.library import Library, Reference
 from bonerisk.hip.similarity import unpack
 from bonerisk.image import Image
 from bonerisk.progress import Progress, silent
+from bonerisk.stats.resampling import permutation_p
 
 ALPHA = 0.05
 # Registration between people is good to about this, so finer detail is noise. Tests run on a grid as coarse.
 _SMOOTHING_MM = 2.5
 _SHUFFLES_AT_ONCE = 200
+# In a small cohort many shuffles repeat the labels. They must count as ties, however the sums were rounded.
+_TIE = 1 + 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,39 +65,32 @@ def group_maps(
     seed: int = 0,
     progress: Progress = silent,
 ) -> GroupMaps:
-    """Compare two classes of the library's `rows`. With `focal`, each femur's overall density is a covariate."""
+    """Compare two classes of the library's `rows`. With `focal`, a loss that is even all over does not count."""
     reference, random = library.reference, np.random.default_rng(seed)
-    means, halves = [], []
-    for members in (rows[~is_case], rows[is_case]):
-        means.append(_mean(unpack(library.values[row]) for row in members))
-        first, second = (
-            _mean(unpack(library.values[row]) for row in half)
-            for half in np.array_split(random.permutation(members), 2)
-        )
-        halves.append(abs(first - second))
+    classes = rows[~is_case], rows[is_case]
+    controls, cases = (_mean_of(library, members) for members in classes)
+    halves = [[_mean_of(library, half) for half in np.array_split(random.permutation(each), 2)] for each in classes]
 
-    # A person counts once, and is shuffled whole.
-    person = library.person[rows]
-    coarse = _Coarse(reference)
-    overall = np.nan_to_num(_mean(means))
+    # A person counts once, and is shuffled whole. One with hips in both classes is a case.
+    coarse, overall, person = _Coarse(reference), np.nan_to_num(_mean([controls, cases])), library.person[rows]
     values, labels = [], []
     for number in np.unique(person):
-        label = is_case[person == number].max()
-        own = _mean(unpack(library.values[row]) for row in rows[(person == number) & (is_case == label)])
+        labels.append(is_case[person == number].max())
+        own = _mean_of(library, rows[(person == number) & (is_case == labels[-1])])
+        own = _levelled(own, overall) if focal else own
         values.append(coarse.smooth(np.where(np.isnan(own), overall, own)))
-        labels.append(label)
-    t, maxima = _shuffled_t(np.array(values), np.array(labels, float), focal, permutations, random, progress)
+    t, maxima = _shuffled_t(np.array(values), np.array(labels), permutations, random, progress)
     limit = float(np.sort(maxima)[-int(ALPHA * (permutations + 1))])
-    t_map, passing = (coarse.fine(part) for part in (t, abs(t) > limit))
+    passing = coarse.fine(abs(t) > limit)
     return GroupMaps(
-        reference.spread(means[0], library.unit),
-        reference.spread(means[1], library.unit),
-        reference.spread(means[1] - means[0]),
-        reference.spread(_mean(halves)),
-        t_map,
+        reference.spread(controls, library.unit),
+        reference.spread(cases, library.unit),
+        reference.spread(cases - controls),
+        reference.spread(_mean(abs(first - second) for first, second in halves)),
+        coarse.fine(t),
         passing.with_voxels(passing.voxels > 0.5),
         limit,
-        (1 + np.count_nonzero(maxima >= abs(t).max())) / (permutations + 1),
+        permutation_p(abs(t).max(), maxima),
     )
 
 
@@ -113,6 +109,11 @@ def resemblance(library: Library, values: np.ndarray, weights: np.ndarray) -> Im
         total += np.divide(summed, known, out=np.full(len(values), np.nan), where=known > 0)
     coarse = _Coarse(library.reference)
     return coarse.fine(coarse.smooth(np.nan_to_num(total)))
+
+
+def cleared(signed: Image) -> Image:
+    """A map for which 0 is a value, with NaN instead where it has none."""
+    return replace(signed, voxels=np.where(signed.voxels == 0, np.float32(np.nan), signed.voxels))
 
 
 class _Coarse:
@@ -142,30 +143,41 @@ class _Coarse:
         return ndimage.gaussian_filter(summed, _SMOOTHING_MM / self._grid.step, truncate=3).flat[self._used]
 
 
-def _shuffled_t(
-    values: np.ndarray, labels: np.ndarray, focal: bool, count: int, random: np.random.Generator, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's t for the labels, and the largest |t| of each of `count` shuffles."""
-    known = np.column_stack([np.ones(len(labels)), values.mean(axis=1)][: 1 + focal])
-    basis = np.linalg.qr(known)[0].astype(np.float32)
-    freedom = len(labels) - known.shape[1] - 1
+def _levelled(own: np.ndarray, overall: np.ndarray) -> np.ndarray:
+    """A femur's values, scaled and shifted to the cohort's, so that only its pattern is its own.
 
-    def unexplained(columns: np.ndarray) -> np.ndarray:
-        rest = columns - basis @ (basis.T @ columns)
-        return rest / np.maximum(np.linalg.norm(rest, axis=0), 1e-6)
+    Its mean as a covariate would not do. Given that mean, a case that has lost bone evenly must have been a
+    denser person to begin with, and whatever sets dense people apart would show as a difference.
+    """
+    known = np.isfinite(own)
+    ours, theirs = own[known], overall[known]
+    return (own - ours.mean()) * theirs.std() / max(ours.std(), 1e-6) + theirs.mean()
+
+
+def _shuffled_t(
+    values: np.ndarray, labels: np.ndarray, count: int, random: np.random.Generator, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's t for the labels, and the largest |t| of each of `count` shuffles (Nichols and Holmes 2002)."""
+
+    def standardised(columns: np.ndarray) -> np.ndarray:
+        centred = columns - columns.mean(axis=0)
+        # Less than this is rounding.
+        return centred / np.maximum(np.linalg.norm(centred, axis=0), 0.1)
 
     def t_of(correlation: np.ndarray) -> np.ndarray:
-        return correlation * np.sqrt(freedom / np.maximum(1 - correlation**2, 1e-6))
+        return correlation * np.sqrt((len(labels) - 2) / np.maximum(1 - correlation**2, 1e-6))
 
-    values = unexplained(values)
-    # Shuffling what the covariate leaves of the labels keeps the test valid when the classes differ in it.
-    contrast = unexplained(labels[:, None].astype(np.float32))[:, 0]
+    values, contrast = standardised(values), standardised(labels.astype(np.float32))
     maxima = []
     for start in range(0, count, _SHUFFLES_AT_ONCE):
         progress(start / count, "Testing the group differences")
-        shuffles = np.column_stack([random.permutation(contrast) for _ in range(min(_SHUFFLES_AT_ONCE, count - start))])
-        maxima.append(abs(unexplained(shuffles).T @ values).max(axis=1))
+        shuffles = random.permuted(np.tile(contrast, (min(_SHUFFLES_AT_ONCE, count - start), 1)), axis=1)
+        maxima.append(abs(shuffles @ values).max(axis=1) * _TIE)
     return t_of(contrast @ values), t_of(np.concatenate(maxima))
+
+
+def _mean_of(library: Library, rows: np.ndarray) -> np.ndarray:
+    return _mean(unpack(library.values[row]) for row in rows)
 
 
 def _mean(rows: Iterable[np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ from bonerisk.hip.densities import Hip
 from bonerisk.hip.femur import Femur
 from bonerisk.hip.projection import PIXEL_MM
 from bonerisk.image import Image
-from bonerisk.imaging.motions import carry
+from bonerisk.imaging.motions import carry, unit
 from bonerisk.imaging.sampling import sample
 from bonerisk.report.blocks import Picture
 from bonerisk.report.charts import chart
@@ -21,64 +21,68 @@ from bonerisk.report.pictures import slice_picture
 OUTLINE = (1.0, 0.55, 0.0)
 _WINDOW = (-150, 900)
 _PIXEL_MM = 0.4
-VIEWS = ("In the plane of neck and shaft", "Along the neck, from above", "Across the neck")
+# In pixels: how wide a report shows each view, and how large it is drawn there and on a contact sheet.
+VIEW_WIDTH, _VIEW_SIZE, _THUMBNAIL_SIZE = 210, 300, 220
+_VIEWS = ("In the plane of neck and shaft", "Along the neck, from above", "Across the neck")
 
 
-def planes(femur: Femur) -> list[np.ndarray]:
-    """The LPS points of the `VIEWS`, each as (row, column, 3)."""
+def _views(femur: Femur, thumbnail: bool) -> dict[str, np.ndarray]:
+    """The LPS points of three sections as (row, column, 3), by caption. A thumbnail shows only the first."""
     anatomy = femur.anatomy
     lateral, behind, up, head = anatomy.frame(femur.side)[:3].T
     axis, radius = anatomy.neck_axis, anatomy.radius
-
-    def plane(centre: np.ndarray, right: np.ndarray, down: np.ndarray, width: float, height: float) -> np.ndarray:
-        across, along = (np.arange(-size, size, 2 * _PIXEL_MM / radius) * radius / 2 for size in (width, height))
-        return centre + across[:, None] * right + along[:, None, None] * down
-
     upper = up - axis * (up @ axis)
-    return [
-        plane(head + radius * (0.9 * lateral - 1.1 * up + 0.15 * behind), lateral, -up, 5.2, 5.2),
+    # Each one's centre, its ways to the right and down, and its width in head radii.
+    planes = [
+        (head + radius * (0.9 * lateral - 1.1 * up + 0.15 * behind), lateral, -up, 5.2),
         # Just above the axis, along which two regions meet.
-        plane(head + radius * axis + upper, axis, behind, 5.2, 5.2),
-        plane(anatomy.neck, behind, -upper / np.linalg.norm(upper), 3.2, 3.2),
+        (head + radius * axis + upper, axis, behind, 5.2),
+        (anatomy.neck, behind, -unit(upper), 3.2),
     ]
+    views = {}
+    for caption, (centre, right, down, width) in zip(_VIEWS, planes[:1] if thumbnail else planes, strict=False):
+        steps = np.arange(-width * radius / 2, width * radius / 2, _PIXEL_MM)
+        views[caption] = centre + steps[:, None] * right + steps[:, None, None] * down
+    return views
 
 
-def region_pictures(hip: Hip, count: int = 3, size: int = 300) -> list[Picture]:
-    """Sections with the femur outlined and its regions tinted."""
-    pictures = []
-    for points, caption in zip(planes(hip.femur)[:count], VIEWS, strict=False):
-        inside = sample(hip.stored.with_voxels(hip.inside.astype(np.float32)), points) > 0.5
-        labels = hip.femur.anatomy.regions(points) * inside
+def region_pictures(hip: Hip, thumbnail: bool = False) -> list[Picture]:
+    """Sections with the femur and its regions outlined, and the neck tinted."""
+    pictures, size = [], _THUMBNAIL_SIZE if thumbnail else _VIEW_SIZE
+    for caption, points in _views(hip.femur, thumbnail).items():
+        inside = sample(hip.stored.with_voxels(hip.inside), points) > 0.5
+        labels = np.zeros(inside.shape, np.uint8)
+        labels[inside] = hip.femur.anatomy.regions(points[inside])
         outlines = [(inside, (1.0, 1.0, 1.0)), *((labels == region.label, region.color) for region in REGIONS)]
-        fills = [(labels == NECK, REGIONS[NECK - 1].color)] * (caption != VIEWS[2])
+        # The last view is all neck.
+        fills = [] if caption == _VIEWS[-1] else [(labels == NECK, REGIONS[NECK - 1].color)]
         grey = sample(hip.stored, points)
         pictures.append(slice_picture(grey, caption, window=_WINDOW, outlines=outlines, fills=fills, size=size))
     return pictures
 
 
 def projection_picture(hip: Hip) -> Picture:
+    """The simulated DXA with its regions."""
     areal, labels = hip.projection.areal, hip.projection.regions
     outlines = [(labels == region.label, region.color) for region in REGIONS[1:]]
     caption = "Simulated DXA" if hip.scale else "Projection, uncalibrated"
     window = (0.0, float(np.nanpercentile(areal, 99)))
     return slice_picture(
-        np.nan_to_num(areal), caption, step=(PIXEL_MM,) * 2, window=window, outlines=outlines, size=300
+        np.nan_to_num(areal), caption, step=(PIXEL_MM,) * 2, window=window, outlines=outlines, size=_VIEW_SIZE
     )
 
 
-def overlay_pictures(
-    femur: Femur, reference: Femur, matrix: np.ndarray, count: int = 3, size: int = 300
-) -> list[Picture]:
+def overlay_pictures(femur: Femur, reference: Femur, matrix: np.ndarray, thumbnail: bool = False) -> list[Picture]:
     """The registered scan under the reference's outline."""
     return [
         slice_picture(
             sample(femur.image, carry(matrix, points)),
             caption,
             window=_WINDOW,
-            outlines=[(sample(reference.solid, points) > 0.5, OUTLINE)],
-            size=size,
+            outlines=[(reference.holds(points), OUTLINE)],
+            size=_THUMBNAIL_SIZE if thumbnail else _VIEW_SIZE,
         )
-        for points, caption in zip(planes(reference)[:count], VIEWS, strict=False)
+        for caption, points in _views(reference, thumbnail).items()
     ]
 
 
@@ -129,4 +133,4 @@ def calibration_pictures(scale: DensityScale) -> list[Picture]:
 def _draw_line(scale: DensityScale, densities: Sequence[float], values: np.ndarray, axes: Any) -> None:
     axes.plot(values, scale(values), color="grey")
     axes.plot(values, densities, "o")
-    axes.set(xlabel="HU", ylabel=f"mg {scale.material}/cm³")
+    axes.set(xlabel="Voxel value", ylabel=f"mg {scale.material}/cm³")

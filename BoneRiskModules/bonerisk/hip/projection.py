@@ -7,10 +7,13 @@ from scipy import ndimage
 
 from bonerisk.hip.anatomy import Anatomy
 from bonerisk.image import Image
+from bonerisk.imaging.morphology import widened
 from bonerisk.imaging.motions import carry
-from bonerisk.imaging.sampling import sample
+from bonerisk.imaging.sampling import points_of, sample
 
 PIXEL_MM = 1.0
+# From mg/cm³ times mm to g/cm².
+_TO_AREAL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ def project(density: Image, inside: np.ndarray, anatomy: Anatomy, side: str) -> 
     lateral, _, up, head = anatomy.frame(side)[:3].T
     axes = np.column_stack([lateral, -up, np.cross(lateral, -up)])
     reach = int(np.ceil(max(density.spacing) / PIXEL_MM))
-    cells = np.rint((density.points(np.argwhere(inside)) - head) @ axes / PIXEL_MM).astype(int)
+    cells = np.rint((points_of(density.with_voxels(inside)) - head) @ axes / PIXEL_MM).astype(int)
     low = cells.min(axis=0) - reach - 2
     frame = np.eye(4)
     frame[:3] = np.column_stack([axes * PIXEL_MM, head + axes[:, :2] @ low[:2] * PIXEL_MM])
@@ -44,18 +47,18 @@ def project(density: Image, inside: np.ndarray, anatomy: Anatomy, side: str) -> 
     # Bone fills a small part of its box, so only the rays' stretches near it are sampled.
     near = np.zeros(cells.max(axis=0) - low + reach + 3, bool)
     near[tuple((cells - low).T)] = True
-    steps = np.argwhere(ndimage.maximum_filter(near, 2 * reach + 1))
+    steps = np.argwhere(widened(near, reach))
     points = carry(frame, steps + np.array([0, 0, low[2]]))
     shape = near.shape[1::-1]
 
     def along_rays(voxels: np.ndarray) -> np.ndarray:
-        values = np.nan_to_num(sample(density.with_voxels(voxels.astype(np.float32)), points))
+        values = sample(density.with_voxels(voxels), points, fill=0)
         return np.bincount(steps[:, 1] * shape[1] + steps[:, 0], values, np.prod(shape)).reshape(shape) * PIXEL_MM
 
     thickness = along_rays(inside)
     # Interpolation smears the outline. The edge is where the thickness falls steeply.
     is_bone = (thickness > 1) & (thickness > 0.35 * ndimage.maximum_filter(thickness, 3))
-    areal = np.where(is_bone, 1e-4 * along_rays(np.where(inside, density.voxels, 0)), np.nan)
+    areal = np.where(is_bone, _TO_AREAL * along_rays(np.where(inside, density.voxels, 0)), np.nan)
     rows, columns = np.indices(shape)
     regions = anatomy.regions(carry(frame, np.stack([columns, rows, 0 * rows], axis=-1))) * is_bone
     return Projection(areal, regions, frame)

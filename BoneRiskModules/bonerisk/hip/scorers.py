@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bonerisk.hip.columns import MEAN_IN
 from bonerisk.hip.combiners import COMBINERS, combine
 from bonerisk.hip.similarity import MEASURES
 from bonerisk.learning.modelfile import storable
@@ -19,8 +20,7 @@ _UNLIKE = np.array([1, 1, -1])
 
 def traits_of(row: Mapping[str, Any], unit: str) -> list[float]:
     """A measured hip's `TRAITS`, with its densities in `unit`."""
-    density = "vbmd_mg_cm3" if unit.startswith("mg") else "mean_hu"
-    return [row[name] if name in row else row[f"{name}_{density}"] for name in TRAITS]
+    return [row[name] if name in row else row[f"{name}_{MEAN_IN[unit]}"] for name in TRAITS]
 
 
 def feature_rows(

@@ -11,13 +11,23 @@ import numpy as np
 from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
 from bonerisk.grid import resample
-from bonerisk.hip import outputs, pictures
-from bonerisk.hip.columns import ALIGN_COLUMNS, INDEX_COLUMNS, MEASURE_COLUMNS, QUALITY_COLUMNS, plainly
-from bonerisk.hip.commands import align_femur, gather
+from bonerisk.hip import pictures
+from bonerisk.hip.aligning import align_femur, alignment_files, alignment_row, alignment_section, reference_files
+from bonerisk.hip.columns import (
+    ALIGN_COLUMNS,
+    INDEX_COLUMNS,
+    MEASURE_COLUMNS,
+    NECK_COLUMNS,
+    QUALITY_COLUMNS,
+    UNIT_NAMES,
+    filled,
+    plainly,
+)
 from bonerisk.hip.densities import Hip
-from bonerisk.hip.inputs import File, Files, measure_scan, only
-from bonerisk.hip.library import UNIT_NAMES, Library
-from bonerisk.hip.maps import resemblance
+from bonerisk.hip.inputs import File, Files, gather, measure_scan, only
+from bonerisk.hip.library import Library
+from bonerisk.hip.maps import cleared, resemblance
+from bonerisk.hip.measuring import measure_details, measure_notes, measure_outputs, measure_sections, side_ending
 from bonerisk.hip.registration import Alignment
 from bonerisk.hip.scorers import SimilarityScorer, feature_rows, traits_of
 from bonerisk.hip.settings import HipScoreSettings
@@ -37,6 +47,8 @@ from bonerisk.study.settings import StudySettings
 
 # Another interpolation of the same scan differs from it by less than this share of what other people's do.
 _SAME_SCAN = 0.15
+_OTHER_COLUMNS = [column for column in (*MEASURE_COLUMNS, *ALIGN_COLUMNS) if column not in NECK_COLUMNS]
+_COLUMNS = (*INDEX_COLUMNS, *NECK_COLUMNS, *plainly(*_OTHER_COLUMNS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,19 +99,16 @@ def score_files(
             sections=done[0].sections if alone else contact_sheet(done, QUALITY_COLUMNS),
             notes=done[0].notes if alone else [note.text for note in note_blocks(done)],
             summary=done[0].details if alone else None,
-            columns=[*INDEX_COLUMNS, *MEASURE_COLUMNS[:3], *plainly(*MEASURE_COLUMNS[3:], *ALIGN_COLUMNS)],
+            columns=filled(_COLUMNS, rows),
             failures=failures_of(finished),
             scans=table.scans,
         )
 
 
-def compare_with_library(hip: Hip, alignment: Alignment, model: Model) -> Likeness:
+def _likeness(hip: Hip, alignment: Alignment, model: Model) -> Likeness:
     """Compare a hip whose registration to the model's reference passed."""
     library, scorer = model.extras["library"], model.scorer
     assert isinstance(scorer, SimilarityScorer)
-    library.require_comparable(hip)
-    if not alignment.passed:
-        raise InputError(outputs.failure(alignment))
     values = library.reference.take(hip, alignment.matrix, library.unit)
     measures = compare(values[None], library.values, library.unit).values
     # A scan is never in its own library, and nor are that person's others.
@@ -115,6 +124,7 @@ def compare_with_library(hip: Hip, alignment: Alignment, model: Model) -> Likene
 
 
 def open_model(path: Path) -> Model:
+    """The hip model in a file, as it is now."""
     return _opened(path, path.stat().st_mtime_ns if path.exists() else 0)
 
 
@@ -129,41 +139,39 @@ def _score(scan: Scan, progress: Progress, model: Path, settings: HipScoreSettin
     image, hips = measure_scan(scan, settings, reading)
     trained, start = open_model(model), scan.files.get("start")
     library = trained.extras["library"]
-    reference, notes = library.reference.femur, outputs.measure_notes(image, hips)
+    reference, notes = library.reference.femur, measure_notes(image, hips)
     progress(0.5, "Registering and comparing")
     likenesses, failures = [], []
     for hip in [only(hips)] if start else hips:
         library.require_comparable(hip)
         alignment = align_femur(hip.femur, reference, start, settings)
         if alignment.passed:
-            likenesses.append(compare_with_library(hip, alignment, trained))
+            likenesses.append(_likeness(hip, alignment, trained))
         else:
-            failures.append(f"The {hip.femur.side} femur gets no score. {outputs.failure(alignment)}")
+            failures.append(f"The {hip.femur.side} femur gets no score. {alignment.failure}")
     if not likenesses:
         raise InputError(" ".join(failures))
 
-    files = outputs.femur_outputs(image, hips)
+    region = library.reference.grid
+    files = measure_outputs(image, hips) | reference_files(reference, region)
     for likeness in likenesses:
-        hip, matrix = likeness.hip, likeness.alignment.matrix
-        ending = outputs.named("", "", hip, hips)
-        files |= outputs.alignment_files(hip.femur, reference, matrix, library.reference.grid, ending)
-        files[f"resemblance{ending}.nrrd"] = outputs.cleared(
-            resample(moved(likeness.resemblance, matrix), hip.femur.mask)
-        )
+        femur, matrix, ending = likeness.hip.femur, likeness.alignment.matrix, side_ending(likeness.hip, hips)
+        files |= alignment_files(femur, reference, matrix, region, ending)
+        files[f"resemblance{ending}.nrrd"] = cleared(resample(moved(likeness.resemblance, matrix), femur.mask))
     first = likenesses[0]
     return Outcome(
         [_row(likeness) for likeness in likenesses],
         files,
         notes + failures,
-        outputs.measure_details(hips),
+        measure_details(hips),
         {"features": np.array([likeness.features for likeness in likenesses])},
-        pictures.overlay_pictures(first.hip.femur, reference, first.alignment.matrix, 1, 220)[0],
+        pictures.overlay_pictures(first.hip.femur, reference, first.alignment.matrix, thumbnail=True)[0],
         partial(_sections, likenesses, hips, library),
     )
 
 
 def _row(likeness: Likeness) -> dict[str, Any]:
-    return {**likeness.indices, **likeness.hip.row, **outputs.alignment_row(likeness.alignment)}
+    return {**likeness.indices, **likeness.hip.row, **alignment_row(likeness.alignment)}
 
 
 def _sections(likenesses: Sequence[Likeness], hips: Sequence[Hip], library: Library) -> list[Section]:
@@ -180,6 +188,6 @@ def _sections(likenesses: Sequence[Likeness], hips: Sequence[Hip], library: Libr
     )
     return [
         Section("Where it resembles the fractured hips", [key, Gallery(maps, 300)]),
-        *(outputs.alignment_section(each.hip.femur, reference, each.alignment.matrix) for each in likenesses),
-        *outputs.measure_sections(hips),
+        *(alignment_section(each.hip.femur, reference, each.alignment.matrix) for each in likenesses),
+        *measure_sections(hips),
     ]

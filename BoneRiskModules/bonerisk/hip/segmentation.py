@@ -15,7 +15,7 @@ from bonerisk.grid import bounding_box
 from bonerisk.hip.heads import Head
 from bonerisk.image import Image
 from bonerisk.imaging.blocks import cubic
-from bonerisk.imaging.morphology import enclosed
+from bonerisk.imaging.morphology import beside, enclosed, widened
 from bonerisk.imaging.motions import unit
 from bonerisk.imaging.sampling import around, distances, offsets, smoothed
 
@@ -23,7 +23,13 @@ STEP_MM = 1.5
 # How far from the head's centre the femur is followed: well past the lesser trochanter.
 REACH_RADII = 5.6
 _JOINT_MM = 4.0
+# Above this noise, in HU between nearby working voxels, the scan is smoothed first.
 _QUIET_NOISE = 22.0
+_SOFT_TISSUE = (-30, 110)
+# The length of the mean direction from the head to where a piece meets it. A half shell, like the socket, has 0.5.
+_NARROW_CONE = 0.72
+# A cortex's blur reaches this far, and ends the bone where it has fallen to this share of the cortex's height.
+_BLUR_MM, _EDGE_HEIGHT = 3.0, 0.4
 _FEMUR, _OTHER = 1, 2
 
 
@@ -42,6 +48,7 @@ class Levels:
 
     @property
     def sure(self) -> float:
+        """How far above muscle a voxel must be bone."""
         return float(np.clip(0.8 * self.contrast, 80, 250))
 
 
@@ -51,12 +58,15 @@ def surroundings(image: Image, head: Head) -> Image:
 
 
 def levels_around(image: Image, head: Head) -> Levels:
+    """The levels in and just around a head. `image` comes from `surroundings`."""
     near = image.crop(around(image, head.centre, 1.7 * head.radius))
     voxels, radial = near.voxels, distances(near, head.centre)
     steps = abs(voxels - np.roll(voxels, 2, axis=1))
-    soft = (radial > head.radius) & (radial < 1.7 * head.radius) & (voxels > -30) & (voxels < 110)
-    # Padding is flat, and tissue is not.
-    soft &= (steps > 0) | (np.mean(steps[soft] > 0) < 0.5 if soft.any() else True)
+    soft = (radial > head.radius) & (radial < 1.7 * head.radius)
+    soft &= (voxels > _SOFT_TISSUE[0]) & (voxels < _SOFT_TISSUE[1])
+    # Padding is flat and tissue is not, unless the image has no noise at all.
+    if soft.any() and np.mean(steps[soft] > 0) >= 0.5:
+        soft &= steps > 0
     # An excised bone has no muscle around it, and water then stands in.
     muscle, noise = (float(np.median(voxels[soft])), np.median(steps[soft])) if soft.mean() > 0.05 else (0.0, 0.0)
     contrast = float(voxels[radial < 0.8 * head.radius].mean()) - muscle
@@ -77,6 +87,17 @@ def segment_femur(image: Image, head: Head, levels: Levels) -> Iterator[Image]:
             yield _grow(image.crop(box), markers, neck, head, levels)
 
 
+def trimmed(image: Image, solid: np.ndarray, muscle: float) -> np.ndarray:
+    """A mask of the image less the blur around dense cortex, which is peeled off down to near half its height."""
+    solid, reach = solid.copy(), np.rint(_BLUR_MM / 2 / image.step).clip(1).astype(int)
+    box = bounding_box(solid, reach + 1)
+    heights, kept = image.voxels[box] - np.float32(muscle), solid[box]
+    is_blur = heights < _EDGE_HEIGHT * ndimage.maximum_filter(heights * kept, 2 * reach + 1)
+    for _ in range(round(_BLUR_MM / min(image.spacing))):
+        kept &= ~(beside(~kept) & is_blur)
+    return solid
+
+
 def _markers(
     image: Image, pieces: np.ndarray, shell: np.ndarray, head: Head
 ) -> tuple[tuple[slice, ...], np.ndarray, np.ndarray] | None:
@@ -87,7 +108,7 @@ def _markers(
     touching = np.nonzero(shell & (pieces > 0))
     owners, ways = pieces[touching], unit(image.points(np.column_stack(touching)) - head.centre)
     boxes = ndimage.find_objects(pieces)
-    best, neck, narrowest = 0, np.zeros(3), 0.72
+    best, neck, narrowest = 0, np.zeros(3), _NARROW_CONE
     for piece in np.unique(owners):
         length = np.linalg.norm([part.stop - part.start for part in boxes[piece - 1]]) * STEP_MM
         mean = ways[owners == piece].mean(axis=0)
@@ -110,9 +131,10 @@ def _is_solid(pieces: np.ndarray, boxes: list[tuple[slice, ...]], piece: int, he
 
 
 def _grow(image: Image, markers: np.ndarray, neck: np.ndarray, head: Head, levels: Levels) -> Image:
+    """The femur that grows from its markers: parted from the pelvis, filled, trimmed and smoothed."""
     voxels, radial = image.voxels, distances(image, head.centre)
     towards_neck = offsets(image, head.centre, neck) > 0.35 * radial
-    ball = radial < head.radius - 0.75
+    ball = radial < head.radius - STEP_MM / 2
     beyond_joint = ~towards_neck & (radial > head.radius + STEP_MM) & (radial < 1.6 * head.radius)
     markers[beyond_joint] = _OTHER
     markers[ball] = _FEMUR
@@ -121,19 +143,18 @@ def _grow(image: Image, markers: np.ndarray, neck: np.ndarray, head: Head, level
     bone = _with_loose_pieces(owner == _FEMUR, faint & (owner == 0), towards_neck & (radial > 1.4 * head.radius))
 
     solid = _fill(voxels, bone, (owner == _OTHER) | beyond_joint, head.radius)
-    solid = _trim(voxels, solid, levels.muscle) & (radial < REACH_RADII * head.radius) | ball
+    solid = trimmed(image, solid, levels.muscle) & (radial < REACH_RADII * head.radius) | ball
     # Canals that the scan's end cuts open are closed rings across the shaft.
     shaft = np.argwhere(solid & (radial > 0.8 * radial[solid].max())).mean(axis=0) - image.indices(head.centre)
     solid |= enclosed(solid, int(abs(shaft).argmax())) & (radial > 2.2 * head.radius)
-    solid = ndimage.uniform_filter(solid.astype(np.float32), 3, mode="nearest") > 0.48
-    parts, _ = ndimage.label(solid)
+    parts, _ = ndimage.label(ndimage.uniform_filter(solid, 3, np.float32, mode="nearest") > 0.48)
     return image.with_voxels(parts == np.bincount(parts[ball]).argmax())
 
 
 def _with_loose_pieces(bone: np.ndarray, loose: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Add the islands that a porous trochanter's shell breaks into."""
     pieces, count = ndimage.label(loose & allowed)
-    near = ndimage.maximum_filter(bone, 5)
+    near = widened(bone, 2)
     sizes = np.bincount(pieces.ravel(), minlength=count + 1)
     # A vessel that passes by touches with little of itself.
     keep = np.bincount(pieces[near], minlength=count + 1) > 0.15 * sizes
@@ -158,17 +179,7 @@ def _fill(voxels: np.ndarray, bone: np.ndarray, other: np.ndarray, radius: float
     markers = np.zeros(bone.shape, np.int32)
     markers[((depth < 0) & ~bone) | other] = _OTHER
     markers[(depth > 0.5 * radius) & ~other] = _FEMUR
-    band = ndimage.maximum_filter(markers == 0, 3)
+    band = widened(markers == 0, 1)
     inside = (watershed(voxels, markers, mask=band) == _FEMUR) | (markers == _FEMUR)
     gaps, _ = ndimage.label(~(inside | bone))
     return gaps != np.bincount(gaps.ravel())[1:].argmax() + 1
-
-
-def _trim(voxels: np.ndarray, solid: np.ndarray, muscle: float) -> np.ndarray:
-    """Peel off the blur around dense cortex, down to near half its height."""
-    box = bounding_box(solid, 2)
-    values, kept = voxels[box], solid[box]
-    blur = values - muscle < 0.4 * (ndimage.maximum_filter(np.where(kept, values, muscle), 3) - muscle)
-    for _ in range(2):
-        kept &= ndimage.binary_erosion(kept, border_value=1) | ~blur
-    return solid

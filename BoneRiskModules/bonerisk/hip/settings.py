@@ -6,7 +6,7 @@ from typing import Literal
 
 from bonerisk.errors import InputError
 from bonerisk.learning.settings import ScoreSettings, TrainSettings
-from bonerisk.settings import SeededSettings, Settings, setting
+from bonerisk.settings import SeededSettings, Settings, describe, setting
 
 Side = Literal["left", "right"]
 Combiner = Literal["lda", "tree", "sad", "scv", "mi"]
@@ -33,21 +33,27 @@ class CalibrationSettings(Settings):
 
     rods: tuple[float, ...] | None = setting(
         None,
-        "Rod densities",
+        "Rod densities (mg/cm³)",
         "The phantom's certified densities in mg/cm³, in the order in which its rods lie: 0,75,150.",
         low=-200,
         high=2000,
     )
     rod_water: tuple[float, ...] | None = setting(
-        None, "Rod water densities", "For a Mindways phantom, each rod's certified water density.", low=500, high=1500
+        None,
+        "Rod water densities (mg/cm³)",
+        "For a Mindways phantom, each rod's certified water density.",
+        low=500,
+        high=1500,
     )
     material: Literal["HA", "K2HPO4"] | None = setting(
         None, "Mineral", "What the rods' densities or the line refer to: hydroxyapatite or K2HPO4."
     )
     slope: float | None = setting(None, "Slope", "Of a known line: mg/cm³ = slope × HU + intercept.", low=1e-3, high=10)
-    intercept: float | None = setting(None, "Intercept", "Of that line, in mg/cm³.", low=-5000, high=5000)
+    intercept: float | None = setting(None, "Intercept (mg/cm³)", "Of that line, in mg/cm³.", low=-5000, high=5000)
     tissue_hu: tuple[float, ...] | None = setting(
-        None, "Tissue values", "For internal calibration, the mean HU of adipose, air, blood, cortical bone and muscle."
+        None,
+        "Tissue values (HU)",
+        "For internal calibration, the mean HU of adipose, air, blood, cortical bone and muscle.",
     )
 
     def __post_init__(self) -> None:
@@ -92,7 +98,7 @@ class RegistrationSettings(SeededSettings):
 class AlignSettings(RegistrationSettings, SideSettings):
     reference_side: Side | None = setting(None, "Reference side", "Which femur of the reference scan.")
     reference_spacing: tuple[float, ...] | None = setting(
-        None, "Reference voxel size", "As --spacing, for the reference scan.", low=1e-5, high=100
+        None, "Reference voxel size (mm)", "As --spacing, for the reference scan.", low=1e-5, high=100
     )
     reference_series: str | None = setting(None, "Reference series", "As --series, for the reference scan.")
     reference_segment: str | None = setting(
@@ -117,17 +123,22 @@ class HipTrainSettings(TrainSettings, HipSettings):
         None, "Reference", "The subject that all are registered to. By default, the first of a usual size."
     )
     library_voxel: float = setting(
-        1.0, "Library voxel size", "In mm. The library grows with its cube.", low=0.75, high=5
+        1.0, "Library voxel size (mm)", "Halving it makes the library eight times as large.", low=0.75, high=5
     )
     map_permutations: int = setting(
         1000, "Map permutations", "Label shuffles behind the significance map.", low=100, high=100_000
     )
     map_focal: bool = setting(
-        True, "Focal map", "Test for differences beyond each femur's overall density, instead of for any."
+        True, "Focal map", "Test only for uneven differences, once each femur is scaled to the cohort's density."
     )
     apparent: bool = setting(
         False, "Apparent figures", "Also report the paper's protocol, which fits and judges on the same people."
     )
+
+    @property
+    def measuring(self) -> HipSettings:
+        """The part of these settings that bears on each scan's measures."""
+        return HipSettings(**{field.name: getattr(self, field.name) for field in describe(HipSettings)})
 
 
 @dataclass(frozen=True, kw_only=True)

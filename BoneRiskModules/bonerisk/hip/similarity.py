@@ -16,6 +16,8 @@ SCV_FLOOR = 50.0
 BINS = 64
 _HU_RANGE, _DENSITY_RANGE = (-200, 1400), (-150, 1100)
 _ROWS_AT_ONCE = 16
+# Single precision vectorises best, and is exact enough over a run this short.
+_RUN = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ def pack(values: np.ndarray) -> np.ndarray:
 
 
 def unpack(stored: np.ndarray) -> np.ndarray:
+    """Stored values as numbers, with NaN for `MISSING`."""
     return np.where(stored == MISSING, np.float32(np.nan), stored)
 
 
@@ -44,21 +47,17 @@ def compare(
     """
     among = library is None
     library = scans if library is None else library
-    low, high = _DENSITY_RANGE if unit.startswith("mg") else _HU_RANGE
-    # Fixed bins keep pairs comparable. The table is indexed by the stored value's bits.
-    stored = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(int)
-    bin_of = np.where(stored == MISSING, BINS, ((stored - low) * BINS // (high - low)).clip(0, BINS - 1)).astype(
-        np.uint8
-    )
-    bins = np.empty(library.shape, np.uint8)
+    bin_of, bins = _bin_table(unit), np.empty(library.shape, np.uint8)
     for row, values in zip(bins, library, strict=True):
         np.take(bin_of, values.view(np.uint16), out=row)
-    results = np.zeros((len(scans), len(library), 4))
+    counts = np.arange(library.shape[1] + 1)
+    n_log_n = counts * np.log(counts.clip(1))
+    results = np.zeros((len(scans), len(library), len(MEASURES) + 1))
 
     def fill(row: int) -> None:
-        first = row if among else 0
-        own_bins = bin_of[scans[row].view(np.uint16)]
-        _against(scans[row], own_bins, library[first:], bins[first:], results[row, first:])
+        others = np.s_[row if among else 0 :]
+        scan, own_bins = scans[row], bin_of[scans[row].view(np.uint16)]
+        results[row, others] = _against(scan, own_bins, library[others], bins[others], n_log_n)
 
     for start in range(0, len(scans), _ROWS_AT_ONCE):
         progress(1 - (1 - start / len(scans)) ** (1 + among), "Comparing the hips")
@@ -69,56 +68,64 @@ def compare(
     return Comparison(np.ascontiguousarray(results[..., :3].transpose(0, 2, 1)), float(results[..., 3].mean()))
 
 
+def _bin_table(unit: str) -> np.ndarray:
+    """The bin of each stored value, by its bits, and one more for `MISSING`. Fixed bins keep pairs comparable."""
+    low, high = _DENSITY_RANGE if unit.startswith("mg") else _HU_RANGE
+    stored = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(int)
+    bins = ((stored - low) * BINS // (high - low)).clip(0, BINS - 1)
+    return np.where(stored == MISSING, BINS, bins).astype(np.uint8)
+
+
+def _against(
+    scan: np.ndarray, scan_bins: np.ndarray, library: np.ndarray, bins: np.ndarray, n_log_n: np.ndarray
+) -> np.ndarray:
+    """A row for each library scan: SAD, SCV, MI, and the share of SCV's terms that were floored."""
+    sums, joints = np.zeros((len(library), 3)), np.zeros((len(library), (BINS + 1) ** 2), np.int32)
+    _add_differences(*(np.require(values, None, "CW") for values in (scan, library)), sums)
+    _count_pairs(scan_bins * np.uint16(BINS + 1), bins, np.empty(len(scan), np.uint16), joints)
+    joints = joints.reshape(-1, BINS + 1, BINS + 1)[:, :BINS, :BINS]
+    of_rows, of_columns = np.einsum("nij->ni", joints), np.einsum("nij->nj", joints)
+    shared = of_rows.sum(axis=1)
+    # N × MI, written in counts: each entropy is ln N less the mean of n ln n.
+    information = n_log_n.take(joints).sum(axis=(1, 2)) + n_log_n[shared]
+    information -= (n_log_n[of_rows] + n_log_n[of_columns]).sum(axis=1)
+    totals = np.column_stack([sums[:, 0], np.sqrt(2) * sums[:, 1], information.clip(0), sums[:, 2]])
+    return totals / np.where(shared, shared, np.nan)[:, None]
+
+
 @fast_kernel
-def _against(scan: np.ndarray, scan_bins: np.ndarray, library: np.ndarray, bins: np.ndarray, out: np.ndarray) -> None:
-    count, side = len(scan), BINS + 1
-    rows = scan_bins.astype(np.uint16) * np.uint16(side)
-    cells = np.empty(count, np.uint16)
-    joint = np.empty(side * side, np.uint32)
+def _add_differences(scan: np.ndarray, library: np.ndarray, sums: np.ndarray) -> None:
+    """For each library scan, the sums of |a - b| and of |a - b| / (a + b), and how often that met its floor."""
+    floor = np.float32(2 * SCV_FLOOR)
     for other in range(len(library)):
-        values, columns = library[other], bins[other]
-        sad = scv = floored = 0.0
-        # Single precision vectorises best, and is exact enough over a short run.
-        for start in range(0, count, 1024):
-            here, there = scan[start : start + 1024], values[start : start + 1024]
-            differences = ratios = floors = np.float32(0)
+        for start in range(0, len(scan), _RUN):
+            here, there = scan[start : start + _RUN], library[other, start : start + _RUN]
+            differences = ratios = floored = np.float32(0)
             for n in range(len(here)):
                 a, b = np.float32(here[n]), np.float32(there[n])
                 valid = np.float32(min(a, b) > np.float32(MISSING))
                 difference = abs(a - b) * valid
                 differences += difference
-                ratios += difference / max(a + b, np.float32(2 * SCV_FLOOR))
-                floors += valid * np.float32(a + b < np.float32(2 * SCV_FLOOR))
-            sad, scv, floored = sad + float(differences), scv + float(ratios), floored + float(floors)
+                ratios += difference / max(a + b, floor)
+                floored += valid * np.float32(a + b < floor)
+            sums[other, 0] += differences
+            sums[other, 1] += ratios
+            sums[other, 2] += floored
 
-        for n in range(count):
-            cells[n] = rows[n] + columns[n]
-        joint[:] = 0
+
+@fast_kernel
+def _count_pairs(row_starts: np.ndarray, bins: np.ndarray, cells: np.ndarray, joints: np.ndarray) -> None:
+    """The flat joint histogram with each library scan. `cells` is room to work in."""
+    quarter = len(cells) // 4
+    second, third, fourth = cells[quarter:], cells[2 * quarter :], cells[3 * quarter :]
+    for other in range(len(bins)):
+        for n in range(len(cells)):
+            cells[n] = row_starts[n] + bins[other, n]
         # Neighbours share a bin, and counting far-apart voxels in turn keeps the increments from queueing.
-        quarter = count // 4
-        first, second, third, fourth = cells, cells[quarter:], cells[2 * quarter :], cells[3 * quarter :]
         for n in range(quarter):
-            joint[first[n]] += 1
-            joint[second[n]] += 1
-            joint[third[n]] += 1
-            joint[fourth[n]] += 1
-        for n in range(4 * quarter, count):
-            joint[cells[n]] += 1
-
-        of_rows, of_columns = np.zeros(BINS), np.zeros(BINS)
-        information = shared = 0.0
-        for row in range(BINS):
-            for column in range(BINS):
-                voxels = float(joint[row * side + column])
-                if voxels:
-                    of_rows[row] += voxels
-                    of_columns[column] += voxels
-                    shared += voxels
-                    information += voxels * np.log(voxels)
-        for index in range(BINS):
-            information -= of_rows[index] * np.log(max(of_rows[index], 1))
-            information -= of_columns[index] * np.log(max(of_columns[index], 1))
-        out[other, 0] = sad / shared
-        out[other, 1] = np.sqrt(2) * scv / shared
-        out[other, 2] = max(information / shared + np.log(shared), 0)
-        out[other, 3] = floored / shared
+            joints[other, cells[n]] += 1
+            joints[other, second[n]] += 1
+            joints[other, third[n]] += 1
+            joints[other, fourth[n]] += 1
+        for n in range(4 * quarter, len(cells)):
+            joints[other, cells[n]] += 1

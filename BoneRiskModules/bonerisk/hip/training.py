@@ -2,46 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bonerisk.cohort import IDENTIFYING_COLUMNS, Scan
+from bonerisk.cohort import Scan
 from bonerisk.errors import InputError
-from bonerisk.hip import outputs, pictures
 from bonerisk.hip.apparent import apparent_figures
-from bonerisk.hip.columns import INDEX_COLUMNS, MEASURE_COLUMNS, QUALITY_COLUMNS, plainly
+from bonerisk.hip.columns import INDEX_COLUMNS, NECK_COLUMNS, QUALITY_COLUMNS, filled, plainly
 from bonerisk.hip.combiners import COMBINERS
-from bonerisk.hip.commands import align_femur
+from bonerisk.hip.enrolment import choose_reference, library_of, register_all
 from bonerisk.hip.findings import PATIENT_DATA, apparent_section, map_files, map_section, map_summary
-from bonerisk.hip.inputs import FILES, OWN_SETTINGS, File, measure_scan, only
-from bonerisk.hip.library import UNIT_NAMES, Library, Reference
+from bonerisk.hip.inputs import FILES, File
+from bonerisk.hip.library import Library, Reference
 from bonerisk.hip.maps import group_maps
 from bonerisk.hip.scorers import SimilarityScorer, feature_rows, traits_of
-from bonerisk.hip.settings import HipSettings, HipTrainSettings, RegistrationSettings
+from bonerisk.hip.settings import HipTrainSettings
 from bonerisk.hip.similarity import MEASURES, compare
 from bonerisk.io import read_cohort
-from bonerisk.io.settings import PER_SCAN, ReadSettings
-from bonerisk.io.transforms import transform_text
+from bonerisk.io.settings import ReadSettings
 from bonerisk.learning.finishing import finish_training
 from bonerisk.learning.training import Training, check_trainable, train
-from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, portion, silent
-from bonerisk.settings import describe
-from bonerisk.study.folder import digest
-from bonerisk.study.outcome import Finished, Outcome
+from bonerisk.study.outcome import Finished
 from bonerisk.study.overview import contact_sheet, failure_list, note_blocks
 from bonerisk.study.run import Results, Run, failures_of
 from bonerisk.study.settings import StudySettings
 
 _METHOD_NAMES = {"sad": "SAD", "scv": "SCV", "mi": "MI", "lda": "LDA", "tree": "tree"}
-_MOST_REFERENCE_TRIES = 10
-# From a head of this size, nearly every adult's femur is within the scales that a registration allows.
-_USUAL_RADIUS_MM = (21.5, 26.5)
-# The cells of a row that name or change its registration.
-_BEARING = (*IDENTIFYING_COLUMNS, *OWN_SETTINGS, *PER_SCAN)
+_UNCALIBRATED_NECK = {"hu": "neck HU", "grey": "neck mean"}
 
 
 def train_model(
@@ -63,21 +53,10 @@ def train_model(
     check_trainable(table.scans, table.classes, settings)
     shared = {"phantom": Path(phantom)} if phantom else {}
     scans = [replace(scan, files=shared | dict(scan.files)) for scan in table.scans]
-    measuring = HipSettings(**{field.name: getattr(settings, field.name) for field in describe(HipSettings)})
     with Run("hip train", [*table.sources, *shared.values()], [settings, reading], study, progress) as run:
         progress(0, "Finding the reference")
-        chosen, reference = _choose_reference(scans, settings, measuring, reading)
-        # Labels, combiners and folds change no registration.
-        key = [
-            measuring.as_dict(),
-            reading.as_dict(),
-            settings.library_voxel,
-            digest(reference.affine, reference.landmarks),
-        ]
-        work = partial(_register, reference=reference, settings=measuring, reading=reading)
-        bare = [replace(scan, fields={k: v for k, v in scan.fields.items() if k in _BEARING}) for scan in scans]
-        registered = run.each(work, bare, progress=portion(progress, 0.02, 0.7), key=key)
-        finished = [replace(item, scan=scan) for item, scan in zip(registered, scans, strict=True)]
+        chosen, reference = choose_reference(scans, settings, reading)
+        finished = register_all(run, scans, reference, settings.measuring, reading, portion(progress, 0.02, 0.7))
         _require_enough(finished, table.classes, settings)
         return _finish(run, finished, table.classes, reference, chosen, settings)
 
@@ -91,7 +70,7 @@ def _finish(
     settings: HipTrainSettings,
 ) -> Results:
     done = [item for item in finished if not item.error]
-    library = _library(reference, chosen, done)
+    library = library_of(done, reference, chosen)
     comparison = compare(library.values, None, library.unit, portion(run.progress, 0.7, 0.8))
     features = _features(library, done, comparison.values)
     training = _train(features, done, classes, library, settings, portion(run.progress, 0.8, 0.9))
@@ -119,52 +98,9 @@ def _finish(
         notes=[PATIENT_DATA, *(note.text for note in note_blocks(done))],
         summary=summary,
         files=files,
-        columns=[*INDEX_COLUMNS, *plainly(*MEASURE_COLUMNS[:3], *QUALITY_COLUMNS)],
+        columns=[*INDEX_COLUMNS, *plainly(*filled(NECK_COLUMNS, training.rows), *QUALITY_COLUMNS)],
         failures=failures_of(finished),
         scans=[item.scan for item in finished],
-    )
-
-
-def _choose_reference(
-    scans: Sequence[Scan], settings: HipTrainSettings, measuring: HipSettings, reading: ReadSettings
-) -> tuple[Scan, Reference]:
-    """The first whole femur of a usual size in the table, so that adding rows changes nothing. Labels play no part."""
-    candidates = [scan for scan in scans if settings.reference in (None, scan.subject)]
-    if not candidates:
-        raise InputError(f"The cohort has no subject {settings.reference} to be the reference.")
-    whole, failures = [], []
-    for scan in candidates[:_MOST_REFERENCE_TRIES]:
-        try:
-            femur = only(measure_scan(scan, measuring, reading)[1]).femur
-        except InputError as error:
-            failures.append((scan.title, str(error)))
-            continue
-        if not femur.anatomy.is_whole:
-            failures.append((scan.title, "Its femur ends within the lesser trochanter."))
-        elif _USUAL_RADIUS_MM[0] < femur.anatomy.radius < _USUAL_RADIUS_MM[1]:
-            return scan, Reference.of(femur, settings.library_voxel)
-        else:
-            whole.append((scan, femur))
-    if not whole:
-        raise InputError("No scan could serve as the reference. Name one with --reference.\n" + failure_list(failures))
-    return whole[0][0], Reference.of(whole[0][1], settings.library_voxel)
-
-
-def _register(
-    scan: Scan, _progress: Progress, reference: Reference, settings: HipSettings, reading: ReadSettings
-) -> Outcome:
-    image, hips = measure_scan(scan, settings, reading)
-    hip, fixed = only(hips), reference.femur
-    alignment = align_femur(hip.femur, fixed, scan.files.get("start"), RegistrationSettings(seed=settings.seed))
-    if not alignment.passed:
-        raise InputError(outputs.failure(alignment))
-    return Outcome(
-        [{**hip.row, **outputs.alignment_row(alignment)}],
-        {"transform.tfm": transform_text(alignment.matrix)},
-        outputs.measure_notes(image, hips),
-        {"kvp": image.acquisition.get("kvp")},
-        {"values": reference.take(hip, alignment.matrix, hip.unit)},
-        pictures.overlay_pictures(hip.femur, fixed, alignment.matrix, 1, 220)[0],
     )
 
 
@@ -173,29 +109,6 @@ def _require_enough(finished: Sequence[Finished], classes: Sequence[str], settin
         check_trainable([item.scan for item in finished if not item.error], classes, settings)
     except InputError as error:
         raise InputError(f"{error} These scans were of no use:\n{failure_list(failures_of(finished))}") from None
-
-
-def _library(reference: Reference, chosen: Scan, done: Sequence[Finished]) -> Library:
-    units = {item.rows[0]["unit"]: item.scan.title for item in done}
-    if len(units) > 1:
-        examples = ", ".join(f"{title} is in {UNIT_NAMES[unit]}" for unit, title in units.items())
-        is_unconfirmed = set(units) == {"hu", "grey"}
-        remedy = "If all are in HU, give --unit hu" if is_unconfirmed else "Calibrate all scans alike, or none"
-        raise InputError(f"Units are never mixed in one library: {examples}. {remedy}.")
-    (unit,) = units
-    voltages = set() if unit.startswith("mg") else {item.details["kvp"] for item in done} - {None}
-    if len(voltages) > 1:
-        listed = " and ".join(f"{kvp:g}" for kvp in sorted(voltages))
-        raise InputError(f"The scans were taken at {listed} kVp, so their HU cannot be compared. Calibrate them.")
-    shape = (len(done), int(reference.region.sum()))
-    # The values, their bins, and the model file's copy.
-    require_memory(7 * shape[0] * shape[1], "The library", "Raise --library-voxel")
-    values = np.empty(shape, np.int16)
-    for row, item in zip(values, done, strict=True):
-        row[:] = item.array("values")
-    person = np.unique([item.scan.subject for item in done], return_inverse=True)[1]
-    own_row = next((row for row, item in enumerate(done) if item.scan is chosen), -1)
-    return Library(reference, values, person, own_row, unit, next(iter(voltages), None))
 
 
 def _features(library: Library, done: Sequence[Finished], measures: np.ndarray) -> np.ndarray:
@@ -213,7 +126,7 @@ def _train(
     progress: Progress,
 ) -> Training:
     """Validate the chosen score beside all others, and give each row its out-of-fold indices and its measures."""
-    names = {"neck": "neck BMD" if library.unit.startswith("mg") else "neck HU", **_METHOD_NAMES}
+    names = {"neck": _UNCALIBRATED_NECK.get(library.unit, "neck BMD"), **_METHOD_NAMES}
     scorers = {name: SimilarityScorer(method, settings.weighting) for method, name in names.items()}
     scorer = scorers.pop(names[settings.combiner])
     # The model keeps its settings, and must hold no name.
