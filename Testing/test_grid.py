@@ -5,6 +5,7 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from bonerisk import grid
@@ -26,6 +27,15 @@ def test_resampling_agrees_with_simpleitk(seed, parallel, order):
     assert np.allclose(found.voxels, sitk.GetArrayFromImage(expected), atol=0.01)
     assert found.voxels.dtype == (np.float32 if order else np.int16)
     assert grid.same_grid(found, like)
+
+
+@pytest.mark.parametrize("zoom", [(2, 1, 1), (1.7, 3, 0.6)])
+def test_a_cubic_spline_along_each_axis_agrees_with_scipy(zoom):
+    image = Image(np.random.default_rng(0).normal(size=(12, 9, 15)), (1.0, 1.0, 1.0))
+    found = grid.respace(image, 1 / np.array(zoom[::-1]), order=3)
+    places = image.indices(found.points(np.moveaxis(np.indices(found.shape), 0, -1)))
+    places = np.moveaxis(places.clip(0, np.array(image.shape) - 1), -1, 0)
+    assert found.voxels == pytest.approx(ndimage.map_coordinates(image.voxels, places, mode="reflect"), abs=1e-4)
 
 
 @pytest.mark.parametrize("order", [1, 3])

@@ -21,6 +21,16 @@ TOLERANCE = 0.02
 _SLAB_VOXELS = 2**20
 
 
+def corners(image: Image) -> np.ndarray:
+    """The eight LPS corners of the image's box."""
+    return image.points(list(product(*[(-0.5, length - 0.5) for length in image.shape])))
+
+
+def centre(image: Image) -> np.ndarray:
+    """The LPS point at the middle of the image's box."""
+    return image.points((np.array(image.shape) - 1) / 2)
+
+
 def index_map(source: Image, target: Image) -> tuple[np.ndarray, np.ndarray]:
     """The matrix and offset that take a (z, y, x) index of `target` to one of `source`."""
     affine = np.linalg.solve(source.affine, target.affine)
@@ -28,8 +38,8 @@ def index_map(source: Image, target: Image) -> tuple[np.ndarray, np.ndarray]:
 
 
 def same_grid(first: Image, second: Image) -> bool:
-    corners = _corners(second.shape)
-    return first.shape == second.shape and np.abs(first.indices(second.points(corners)) - corners).max() < TOLERANCE
+    ends = corners(second)
+    return first.shape == second.shape and np.abs(first.indices(ends) - second.indices(ends)).max() < TOLERANCE
 
 
 def match_mask(mask: Image, like: Image, name: str = "The mask") -> np.ndarray:
@@ -38,7 +48,7 @@ def match_mask(mask: Image, like: Image, name: str = "The mask") -> np.ndarray:
         raise InputError(f"{name} is empty.")
     inside = match_labels(replace(mask, voxels=mask.voxels.astype(bool, copy=False)), like)
     if not inside.any():
-        apart = np.linalg.norm(_centre(mask) - _centre(like))
+        apart = np.linalg.norm(centre(mask) - centre(like))
         raise InputError(
             f"{name} does not overlap the image: their centres are {apart:,.1f} mm apart. "
             "Check that it was drawn on this scan."
@@ -66,16 +76,21 @@ def resample(image: Image, like: Image, order: int = 1, fill: float | None = 0) 
     # What a matrix entry shifts across the whole grid decides whether it counts.
     coupled = np.abs(matrix) * like.shape > TOLERANCE
     parallel = (coupled.sum(axis=0) == 1).all() and (coupled.sum(axis=1) == 1).all()
-    source = image.voxels
-    if order > 1:
+    source, orders = image.voxels, [order] * 3
+    if parallel:
+        matrix = matrix * coupled
+        # Along an axis where voxel centres fall on voxel centres, there is nothing to interpolate.
+        drift = np.abs(offset - offset.round()) + np.abs(matrix - matrix.round()) @ like.shape
+        orders = np.where(drift < 1e-6, 0, order).tolist()
+    for axis in np.flatnonzero(np.equal(orders, 3)):
         from scipy import ndimage
 
-        source = ndimage.spline_filter(source, order, output=np.float32, mode="nearest")
+        source = ndimage.spline_filter1d(source, 3, axis, output=np.float32, mode="nearest")
 
     def fill_slab(start: int, stop: int) -> None:
         slab, corner = voxels[start:stop], offset + matrix[:, 0] * start
-        if parallel and order <= 1:
-            _sample_parallel(source, matrix * coupled, corner, slab, order, fill)
+        if parallel:
+            _sample_parallel(source, matrix, corner, slab, orders, fill)
         else:
             _sample_oblique(source, matrix, corner, slab, order, fill)
 
@@ -115,8 +130,8 @@ def straighten(image: Image, order: int = 1) -> Image:
     direction, triangle = np.linalg.qr(image.affine[:3, :3])
     direction, spacing = direction * np.sign(triangle.diagonal()), np.abs(triangle.diagonal())
     frame = Image(np.zeros((1, 1, 1)), tuple(spacing), image.origin, direction)
-    corners = frame.indices(image.points(list(product(*[(0, length - 1) for length in image.shape]))))
-    first, last = np.floor(corners.min(axis=0) + TOLERANCE), np.ceil(corners.max(axis=0) - TOLERANCE)
+    ends = frame.indices(image.points(list(product(*[(0, length - 1) for length in image.shape]))))
+    first, last = np.floor(ends.min(axis=0) + TOLERANCE), np.ceil(ends.max(axis=0) - TOLERANCE)
     blank = np.broadcast_to(False, (last - first + 1).astype(int))
     like = replace(frame, voxels=blank, origin=tuple(frame.points(first)))
     straight = resample(image, like, order, fill=image.voxels.min())
@@ -156,18 +171,18 @@ def from_sitk(volume: "sitk.Image", like: Image | None = None) -> Image:
 
 
 def _sample_parallel(
-    source: np.ndarray, matrix: np.ndarray, corner: np.ndarray, out: np.ndarray, order: int, fill: float | None
+    source: np.ndarray, matrix: np.ndarray, corner: np.ndarray, out: np.ndarray, orders: list[int], fill: float | None
 ) -> None:
-    """Sample one axis at a time, which is several times faster where the grids' axes are parallel."""
+    """Sample one axis at a time, at its own order, which is several times faster where the grids' axes are parallel."""
     axes = np.abs(matrix).argmax(axis=0)
     values = source.transpose(axes)
     lines = [corner[along] + matrix[along, axis] * np.arange(out.shape[axis]) for axis, along in enumerate(axes)]
     inside = [line.clip(0, length - 1) for line, length in zip(lines, values.shape, strict=True)]
-    box = tuple(slice(int(line.min()), int(line.max()) + 2) for line in inside)
+    box = tuple(slice(max(0, int(line.min()) - 1), int(line.max()) + 3) for line in inside)
     lengths, values = values.shape, values[box]
     # Axes that shrink go first, so that the others have less to do.
     for axis in np.argsort(np.divide(out.shape, values.shape), kind="stable"):
-        values = _sample_axis(values, inside[axis] - box[axis].start, axis, order)
+        values = _sample_axis(values, inside[axis] - box[axis].start, axis, orders[axes[axis]])
     out[...] = values
     if fill is not None:
         z, y, x = map(_is_outside, lines, lengths)
@@ -175,17 +190,24 @@ def _sample_parallel(
 
 
 def _sample_axis(values: np.ndarray, positions: np.ndarray, axis: int, order: int) -> np.ndarray:
-    nearest = np.floor(positions + 0.5).astype(int)
-    if order == 0 or np.abs(positions - nearest).max() < 1e-6:
-        is_unmoved = np.array_equal(nearest, np.arange(values.shape[axis]))
-        return values if is_unmoved else values.take(nearest, axis)
+    """At order 3, `values` are the coefficients of a cubic B-spline."""
+    if order == 0:
+        nearest = np.floor(positions + 0.5).astype(int)
+        return values if np.array_equal(nearest, np.arange(values.shape[axis])) else values.take(nearest, axis)
     low = positions.astype(int)
-    below = values.take(low, axis).astype(np.float32, copy=False)
-    mixed = values.take(low + 1, axis, mode="clip").astype(np.float32, copy=False)
-    mixed -= below
-    mixed *= (positions - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
-    mixed += below
-    return mixed
+    part = (positions - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+    if order == 1:
+        weights = {1: part}
+    else:
+        weights = {-1: (1 - part) ** 3 / 6, 1: 2 / 3 - (1 - part) ** 2 * (1 + part) / 2, 2: part**3 / 6}
+    # As differences from the voxel below, an even stretch stays exactly even.
+    result = below = values.take(low, axis).astype(np.float32, copy=False)
+    for shift, weight in weights.items():
+        term = values.take(low + shift, axis, mode="clip").astype(np.float32, copy=False)
+        term -= below
+        term *= weight
+        result = np.add(term, result, out=term)
+    return result
 
 
 def _sample_oblique(
@@ -193,8 +215,10 @@ def _sample_oblique(
 ) -> None:
     from scipy import ndimage
 
-    ndimage.affine_transform(source, matrix, corner, output=out, order=order, mode="nearest", prefilter=False)
-    if fill is not None:
+    # The nearest voxel needs no neighbours, so scipy can fill in what lies outside.
+    mode = "grid-constant" if order == 0 and fill is not None else "nearest"
+    ndimage.affine_transform(source, matrix, corner, None, out, order, mode, float(fill or 0), prefilter=False)
+    if order and fill is not None:
         z, y, x = np.ogrid[: out.shape[0], : out.shape[1], : out.shape[2]]
         for row, start, length in zip(matrix, corner, source.shape, strict=True):
             out[_is_outside(start + row[0] * z + row[1] * y + row[2] * x, length)] = fill
@@ -202,11 +226,3 @@ def _sample_oblique(
 
 def _is_outside(positions: np.ndarray, length: int) -> np.ndarray:
     return (positions < -0.5) | (positions >= length - 0.5)
-
-
-def _corners(shape: tuple[int, ...]) -> np.ndarray:
-    return np.array(list(product(*[(-0.5, length - 0.5) for length in shape])))
-
-
-def _centre(image: Image) -> np.ndarray:
-    return image.points((np.array(image.shape) - 1) / 2)
