@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from bonerisk.errors import InputError
+from bonerisk.grid import match_labels
 from bonerisk.image import Calibration, Image
 from bonerisk.imaging.blocks import coarsened
 from bonerisk.io import read_image
 from bonerisk.stats.agreement import dice
+from bonerisk.trabecular import synthetic
 from bonerisk.trabecular.clinical import Protocol, simulate
 from bonerisk.trabecular.wholebone import find_bone, finding, measure_compartments
 from bonerisk.trabecular.wholebone.synthetic import long_bone
@@ -116,6 +118,25 @@ def test_a_cored_specimen_is_measured_inside_and_has_no_cortex():
     assert not found.trabecular[:, np.hypot(y, x) >= 48].any()
     assert whole[found.trabecular].mean() == pytest.approx(0.2, rel=0.06)
     assert found.trabecular.mean() > 0.4
+
+
+@pytest.mark.parametrize(("axis", "period"), [((1, 0, 0), 20), ((1, 0.3, 0.2), 12)])
+def test_a_regular_lattice_that_is_cut_to_a_cylinder_is_a_core(axis, period):
+    core, lattice = synthetic.rod(100, 96, axis), synthetic.lattice(100, period, 2, period // 4)
+    found = find_bone(Image(lattice & core, (0.05,) * 3))
+    assert not found.has_cortex
+    assert core[found.trabecular].all()
+
+
+@pytest.mark.parametrize("blur", [0.3, 0.7])
+def test_in_a_bath_a_blurred_cube_has_no_cortex_and_a_sawn_ring_has_all_of_its_own(section, blur):
+    protocol = Protocol(blur_fwhm=blur, voxel_size=0.14, margin=1.2)
+    cube = Image(synthetic.trabeculae([80] * 3, 10, 0.35), (0.08,) * 3)
+    assert not find_bone(simulate(cube, protocol).scan).has_cortex
+    scan = simulate(section[0], protocol).scan
+    found, truth = find_bone(scan), match_labels(section[0].with_voxels(section[1]), scan)
+    assert np.mean(truth[found.trabecular] == 2) < 0.01
+    assert found.cortex[truth == 2].mean() > 0.9
 
 
 def test_a_tube_around_a_lattice_at_fine_and_coarse_voxels():

@@ -8,6 +8,7 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.imaging.filters import gaussian, reaches, separable
 from bonerisk.imaging.grey import otsu_threshold
 from bonerisk.imaging.morphology import beside
 from bonerisk.io.values import distinct_values
@@ -17,12 +18,13 @@ from bonerisk.trabecular.structure.thickness import local_thickness
 
 TRABECULAR = Segment(1, "Trabecular compartment", (0.34, 0.71, 0.91))
 CORTEX = Segment(2, "Cortex", (0.90, 0.62, 0.0))
-# Scanco's usual Gaussian, in voxels.
-SMOOTHING = 0.8
+# Scanco's usual Gaussian, of 0.8 voxels.
+SMOOTHING = separable(*[gaussian(0.8, radius=2)] * 3)
 # Above this voxel size in mm, pores are lost and the blur thickens a thin cortex.
 _RESOLVING = 0.2
 _LEAST_THICKNESS_VOXELS = 3
-_MOST_THICKNESS_VOXELS = 2**25
+# Larger scans are sampled down to this many voxels, for the thickness and for the threshold.
+_MOST_THICKNESS_VOXELS, _MOST_LEVEL_VOXELS = 2**25, 4e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ def measure_compartments(image: Image, labels: np.ndarray) -> WholeBone:
 
 def solid_level(voxels: np.ndarray, inside: np.ndarray) -> float:
     """What parts bone from marrow in a sharp scan, and the cortex from the rest in a blurred one."""
-    sample = (slice(None, None, 1 + int((voxels.size / 4e6) ** (1 / 3))),) * 3
+    sample = (slice(None, None, 1 + int((voxels.size / _MOST_LEVEL_VOXELS) ** (1 / 3))),) * 3
     values = voxels[sample][inside[sample] != 0].astype(np.float32)
     # A solid object is all bone.
     return otsu_threshold(values[None, None]) if np.ptp(values) else float(values[0] + voxels.min()) / 2
@@ -112,21 +114,12 @@ def _porosity(image: Image, labels: np.ndarray) -> float:
 
     Surface voxels are left out: they are part soft tissue or marrow, and no pores.
     """
-    from scipy import ndimage
-
-    level, is_sharp = solid_level(image.voxels, labels), distinct_values(image.voxels, 2)
-
-    def counts(start: int, stop: int) -> tuple[int, int]:
-        wider = slice(max(0, start - 2), stop + 2)
-        own = slice(start - wider.start, stop - wider.start)
-        deep = ~beside(labels[wider] != CORTEX.label)[own]
-        values = image.voxels[wider]
-        if not is_sharp:
-            values = ndimage.gaussian_filter(values, SMOOTHING, output=np.float32, radius=2)
-        return int(np.count_nonzero(values[own][deep] <= level)), int(np.count_nonzero(deep))
-
-    pores, total = np.sum(in_slabs(counts, len(labels), 24), axis=0)
-    return float(pores / total) if total else math.nan
+    level = solid_level(image.voxels, labels)
+    is_sharp = distinct_values(image.voxels, 2)
+    bone = image.voxels > level if is_sharp else reaches(image.voxels, SMOOTHING, level)
+    deep = ~beside(labels != CORTEX.label)
+    total = np.count_nonzero(deep)
+    return float(1 - np.count_nonzero(deep & bone) / total) if total else math.nan
 
 
 def _cortex_notes(image: Image, thickness: float) -> list[str]:

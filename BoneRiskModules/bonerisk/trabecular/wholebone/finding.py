@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bonerisk.grid import match_labels, respace
 from bonerisk.image import Image
 from bonerisk.imaging.blocks import coarsened
+from bonerisk.imaging.filters import correlate
 from bonerisk.io.values import distinct_values
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.wholebone.compartments import SMOOTHING, WholeBone, measure_compartments, solid_level
-from bonerisk.trabecular.wholebone.survey import Survey, survey
+from bonerisk.trabecular.wholebone.envelope import find_envelope
+from bonerisk.trabecular.wholebone.survey import survey
 
 # Contours are smooth, so a larger scan is averaged down to this many voxels to find them.
 _WORKING_VOXELS = 2**25
@@ -19,6 +22,7 @@ _WITH_CORTEX = (
     "A bone with a cortex is in view, so its trabecular compartment was measured. --region all takes the box."
 )
 _WITHOUT_CORTEX = "The specimen does not fill the box, so only its inside was measured. --region all takes the box."
+_WITH_NEIGHBOURS = "More than one bone is in view. The largest was taken; crop the scan to measure another."
 
 
 def find_bone(image: Image, progress: Progress = silent) -> WholeBone | None:
@@ -27,25 +31,20 @@ def find_bone(image: Image, progress: Progress = silent) -> WholeBone | None:
     None if there is nothing to leave out: trabecular bone fills the box, or the box holds a plain
     object without marrow spaces.
     """
-    seen = survey(image)
-    return None if seen is None else _split_bone(image, seen, progress)
-
-
-def _split_bone(image: Image, seen: Survey, progress: Progress) -> WholeBone | None:
-    from bonerisk.grid import match_labels
-    from bonerisk.trabecular.wholebone.contour import find_envelope, split
+    if (seen := survey(image)) is None:
+        return None
+    # Late, since a cube gets by without scipy.
+    from bonerisk.trabecular.wholebone.contour import split
 
     progress(0, "Finding the outer contour")
     crop = image.crop(seen.box)
     working = _working_copy(crop)
-    envelope = find_envelope(working.voxels, working.spacing[0], seen.outline_level)
-    if envelope is None:
+    if (envelope := find_envelope(working.voxels, working.spacing[0], seen.outline_level)) is None:
         return None
     working = working.with_voxels(working.voxels > solid_level(working.voxels, envelope.inside))
 
     progress(0.3, "Splitting cortex from trabecular bone")
-    parts = split(envelope, working.voxels)
-    if parts is None:
+    if (parts := split(envelope, working.voxels)) is None:
         return None
     labels = np.zeros(image.shape, np.uint8)
     labels[seen.box] = match_labels(working.with_voxels(parts), crop)
@@ -55,16 +54,12 @@ def _split_bone(image: Image, seen: Survey, progress: Progress) -> WholeBone | N
     bone = measure_compartments(image, labels)
     notes = [_WITH_CORTEX if bone.has_cortex else _WITHOUT_CORTEX, *bone.notes]
     if envelope.has_neighbours:
-        notes.append("More than one bone is in view. The largest was taken; crop the scan to measure another.")
+        notes.append(_WITH_NEIGHBOURS)
     return replace(bone, notes=tuple(notes))
 
 
 def _working_copy(crop: Image) -> Image:
     """The scan in cubic voxels, not too many, and with its noise damped."""
-    from scipy import ndimage
-
-    from bonerisk.grid import respace
-
     is_sharp = distinct_values(crop.voxels, 2)
     finest, volume = min(crop.spacing), crop.voxels.size * crop.voxel_volume
     size = finest * np.ceil((volume / _WORKING_VOXELS) ** (1 / 3) / finest)
@@ -73,6 +68,4 @@ def _working_copy(crop: Image) -> Image:
         crop = coarsened(crop, 1.01 * size)
     if not np.allclose(crop.spacing, size, rtol=0.01):
         crop = respace(crop, size)
-    if is_sharp:
-        return crop
-    return crop.with_voxels(ndimage.gaussian_filter(crop.voxels, SMOOTHING, output=np.float32, radius=2))
+    return crop if is_sharp else crop.with_voxels(correlate(crop.voxels, SMOOTHING))

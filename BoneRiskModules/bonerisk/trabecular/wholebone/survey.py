@@ -11,9 +11,14 @@ from bonerisk.imaging.grey import otsu_threshold
 from bonerisk.imaging.morphology import beside, large_parts, typical_gap
 from bonerisk.io.values import distinct_values
 
+# The scan is averaged down to at most this many cells a side.
 _CELLS = 96
+# In mm, between trabeculae.
 _WIDEST_GAP = 2.0
+# The share of the box that must be empty to count as surroundings.
 _LEAST_SURROUNDINGS = 0.03
+# A silhouette that is fewer gaps wide has no outline to speak of.
+_FEWEST_GAPS = 4
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
@@ -34,6 +39,7 @@ def survey(image: Image) -> Survey | None:
     if not np.isfinite(cells).all() or cells.min() == cells.max():
         return None
     cells = np.maximum(cells, _tissue_level(cells))
+    # Small cells are still noisy, unless they are too few to lose any detail.
     if factors.prod() < 27 and np.median(cells.shape) > _CELLS / 3:
         cells = _smoothed(cells)
     threshold = otsu_threshold(cells)
@@ -67,21 +73,20 @@ def _tissue_level(cells: np.ndarray) -> float:
     for _ in ("padding", "air"):
         floored = np.maximum(cells, level)
         bright = floored > otsu_threshold(floored)
-        if bright.mean() < 0.02:
-            break
         core = cells[~beside(~bright)]
-        if core.size < 0.7 * np.count_nonzero(bright):
+        is_solid = bright.mean() >= 0.02 and core.size >= 0.7 * np.count_nonzero(bright)
+        if not is_solid:
             break
         lower, middle, top = np.percentile(core, [16, 50, 99.8])
-        if top - middle < 0.4 * (middle - np.median(floored[~bright])):
-            break
-        if top - middle < 5 * (middle - lower):
+        # What it holds stands out against both its step from the dark class and its own spread.
+        if top - middle < max(0.4 * (middle - np.median(floored[~bright])), 5 * (middle - lower)):
             break
         level = float(middle)
     return level
 
 
 def _smoothed(cells: np.ndarray) -> np.ndarray:
+    """In numpy, so that a mask that fills its box compiles no filter."""
     for axis in range(3):
         padded = np.concatenate([cells.take([0], axis), cells, cells.take([-1], axis)], axis).swapaxes(0, axis)
         cells = (0.25 * (padded[:-2] + padded[2:]) + 0.5 * padded[1:-1]).swapaxes(0, axis)
@@ -110,7 +115,12 @@ def _beyond_silhouettes(bone: np.ndarray, step: np.ndarray, gap: float) -> np.nd
 
         # Regular plates and rods leave see-through gaps, and may leave one as wide at a face.
         see_through = ndimage.distance_transform_edt(~ndimage.binary_fill_holes(silhouette), pixel)[beyond <= 0].max()
-        around |= np.expand_dims(beyond > pixel.max() + min(2 * see_through, 1.5 * gap), axis)
+        leeway = min(2 * see_through, 1.5 * gap)
+        # No such gap rounds the silhouette's own corners by its whole width, as the outline of a core does.
+        own = beyond[bounding_box(silhouette)]
+        if own.max() > pixel.max() + leeway and np.min(own.shape * pixel) > _FEWEST_GAPS * leeway:
+            leeway = 0
+        around |= np.expand_dims(beyond > pixel.max() + leeway, axis)
     return around
 
 
@@ -126,6 +136,7 @@ def _holds_cortex(cells: np.ndarray, bone: np.ndarray, step: np.ndarray) -> bool
     thickness = typical_gap(~bone, step)
     if thickness > np.multiply(bone.shape, step).max() / 8:
         return False
+    # Peel off more than any trabecula is thick, and see whether a wide sheet is left.
     core = bone
     for _ in range(int(np.ceil(1.25 * thickness / step.mean()))):
         core = ~beside(~core)
