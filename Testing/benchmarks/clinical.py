@@ -9,7 +9,7 @@ from bonerisk.io import write_image
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular import synthetic
 from bonerisk.trabecular.clinical import Protocol, Scanner, register, restore, simulate
-from bonerisk.trabecular.clinical.deconvolution import FWHM_PER_SIGMA
+from bonerisk.trabecular.clinical.scanner import FWHM_PER_SIGMA
 from bonerisk.trabecular.wholebone import find_bone
 from bonerisk.trabecular.wholebone.synthetic import long_bone
 from plain import clinical as plain

@@ -1,12 +1,15 @@
-"""Coarser working copies of a scan, by averaging blocks of voxels."""
+"""Smaller working copies of a scan: coarser ones, by averaging blocks of voxels, and one block from its middle."""
 
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bonerisk.grid import resample
+from bonerisk.grid import bounding_box, resample
 from bonerisk.image import Image
 from bonerisk.threads import in_slabs
+
+_MOST_SAMPLED = 1e6
 
 
 def block_mean(voxels: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -40,6 +43,20 @@ def cubic(image: Image, step: float) -> Image:
     factors = np.clip((step / image.step + 0.35).astype(int), 1, image.shape)
     whole_blocks = image.crop(tuple(map(slice, image.shape // factors * factors)))
     return resample(_in_blocks(whole_blocks, factors), like, fill=None)
+
+
+def central_box(region: np.ndarray, sides: ArrayLike) -> tuple[slice, ...]:
+    """At most `sides` voxels along each axis, about the voxel of the region that is nearest its centre."""
+    box = bounding_box(region)
+    low, high = np.transpose([(part.start, part.stop) for part in box])
+    stride = 1 + int((region[box].size / _MOST_SAMPLED) ** (1 / 3))
+    places = np.argwhere(region[box][::stride, ::stride, ::stride]) * stride + low
+    if not len(places):
+        places = np.argwhere(region)
+    centre = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
+    lengths = np.minimum(sides, high - low).astype(int)
+    starts = np.clip(centre - lengths // 2, low, high - lengths)
+    return tuple(map(slice, starts.tolist(), (starts + lengths).tolist()))
 
 
 def _in_blocks(image: Image, factors: np.ndarray) -> Image:

@@ -6,6 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from bonerisk.errors import InputError
+from bonerisk.grid import match_labels
 from bonerisk.imaging.blocks import coarsened
 from bonerisk.io import read_image, write_image
 from bonerisk.trabecular import TrabecularSettings, measure
@@ -56,6 +57,18 @@ def test_restore_never_takes_its_inputs_from_the_reference(plates):
     result = compare(simulate(reference, Protocol()).scan, reference)
     assert "restore" not in result.specimens
     assert any(note.startswith("restore was left out") for note in result.notes)
+
+
+def test_a_cortex_that_only_the_scan_shows_stays_out_of_the_common_region():
+    bone, labels = long_bone(radius=3.6, wall=1.0, flare=0, length=3.6, voxel_size=0.08, seed=6)
+    cube = np.s_[:, 32:96, 32:96]
+    reference = bone.with_voxels(bone.voxels & (labels == 1) | np.roll(bone.voxels & (labels == 1), 64, (1, 2)))
+    reference = reference.crop(cube)
+    scan = simulate(bone, Protocol(blur_fwhm=0.3, voxel_size=0.12, slice_thickness=0)).scan
+    settings = TrabecularSettings(method="restore", blur_fwhm=0.3, marrow=0, bone=1800)
+    result = compare(scan, reference, settings=settings)
+    assert np.mean(match_labels(bone.with_voxels(labels), scan)[result.region.voxels] == 2) < 0.005
+    assert result.rows[0]["bv_tv"] == pytest.approx(result.rows[1]["bv_tv"], rel=0.06)
 
 
 def test_a_cohort_gives_agreement_that_its_rows_bear_out(study, read_csv):

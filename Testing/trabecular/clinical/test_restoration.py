@@ -22,6 +22,7 @@ from bonerisk.trabecular.clinical import (
     simulate,
     suits_restore,
 )
+from bonerisk.trabecular.clinical.scanner import FIT_WIDENING, FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.settings import RestoreSettings
 from bonerisk.trabecular.clinical.simulator import total_fwhm
 from bonerisk.trabecular.structure.thickness import local_thickness
@@ -58,7 +59,7 @@ def test_restore_keeps_the_volume_and_beats_a_threshold(plates, bv_tv, blur, vox
 @given(st.integers(0, 19), st.integers(0, 2), st.floats(0.3, 0.6))
 def test_blurred_layers_come_back_solid_up_to_the_faces(offset, axis, fwhm):
     layers = (np.arange(-40, 80) + offset) % 20 < 3
-    blurred = ndimage.gaussian_filter1d(layers * 1.0, 10 * fwhm / deconvolution.FWHM_PER_SIGMA)
+    blurred = ndimage.gaussian_filter1d(layers * 1.0, 10 * fwhm / FWHM_PER_SIGMA)
     truth, scan = (np.moveaxis(np.tile(line[40:-40], (16, 16, 1)), 2, axis) for line in (layers, blurred))
     scan = scan + np.random.default_rng(offset).normal(0, 0.01, scan.shape)
     assert dice(restore(Image(scan, (0.1,) * 3), None, Scanner((fwhm,) * 3, 0, 1)).bone, truth) > 0.9
@@ -91,11 +92,11 @@ def test_blur_and_levels_are_measured_in_a_whole_bone(limb):
 def test_the_blur_across_slices_comes_from_edges_that_face_that_way():
     z, y, x = np.ogrid[-40:40, -40:40, -40:40]
     shell = abs(np.sqrt(z**2 + y**2 + x**2) - 18) < 8
-    values = ndimage.gaussian_filter(shell * 1000.0, np.array([0.7, 0.4, 0.4]) / 0.1 / deconvolution.FWHM_PER_SIGMA)
+    values = ndimage.gaussian_filter(shell * 1000.0, np.array([0.7, 0.4, 0.4]) / 0.1 / FWHM_PER_SIGMA)
     values += np.random.default_rng(0).normal(0, 15, shell.shape)
     scanner = find_scanner(Image(values, (0.1,) * 3), None, RestoreSettings(marrow=0))
     assert scanner.blur_source == "edges"
-    assert scanner.blur_fwhm == pytest.approx(deconvolution.FIT_WIDENING * np.array([0.4, 0.4, 0.7]), rel=0.1)
+    assert scanner.blur_fwhm == pytest.approx(FIT_WIDENING * np.array([0.4, 0.4, 0.7]), rel=0.1)
 
 
 def test_what_a_bare_cube_cannot_tell_is_asked_for(plates):
@@ -108,13 +109,24 @@ def test_what_a_bare_cube_cannot_tell_is_asked_for(plates):
     assert scanner.marrow == pytest.approx(0, abs=40)
 
 
-def test_marrow_that_the_blur_hides_is_not_guessed(plates):
-    scan = simulate(plates(0.4), Protocol(blur_fwhm=1.0)).scan
-    with pytest.raises(InputError, match="--marrow"):
-        find_scanner(scan, None, RestoreSettings(blur_fwhm=1, bone=1800))
-    scanner = find_scanner(replace(scan, unit="mg-ha"), None, RestoreSettings(blur_fwhm=1, bone=1800))
-    assert scanner.marrow == 0
-    assert "comes from the calibration" in scanner.notes[0]
+def test_marrow_that_the_blur_hides_is_not_guessed_from_the_calibration_or_the_bath(plates):
+    scan = replace(simulate(plates(0.4), Protocol(blur_fwhm=0.7, marrow=-90, margin=2)).scan, unit="mg-ha")
+    region, settings = match_labels(plates(1.0), scan), RestoreSettings(blur_fwhm=0.7, bone=1800)
+    with pytest.raises(InputError, match=r"Give --marrow.*Water, at 0 mg/cm³, reads 0;"):
+        find_scanner(scan, region, settings)
+    assert not suits_restore(scan, region, settings)
+
+
+@pytest.mark.parametrize(("bv_tv", "blur"), [(0.1, 0.3), (0.2, 0.4), (0.3, 0.4), (0.15, 0.5)])
+def test_the_marrow_level_lies_within_its_stated_error_in_far_brighter_tissue(plates, bv_tv, blur):
+    cube = plates(bv_tv, seed=4)
+    in_muscle = cube.with_voxels(np.pad(cube.voxels.astype(np.float32), 15, constant_values=0.09))
+    protocol = Protocol(blur_fwhm=blur, slice_thickness=0.2, marrow=-100)
+    scan = simulate(in_muscle, protocol).scan
+    region = match_labels(in_muscle.with_voxels(np.pad(np.ones((64,) * 3, bool), 18)), scan)
+    scanner = find_scanner(scan, region, RestoreSettings(blur_fwhm=total_fwhm(protocol), bone=1800))
+    assert abs(scanner.marrow + 100) < scanner.marrow_error < 0.16 * bv_tv * 1900
+    assert abs(scanner.marrow + 100) < 0.08 * bv_tv * 1900
 
 
 def test_a_cortex_thinner_than_the_blur_gives_no_level():
@@ -123,9 +135,9 @@ def test_a_cortex_thinner_than_the_blur_gives_no_level():
         find_scanner(simulate(bone, Protocol(blur_fwhm=0.6)).scan, None, RestoreSettings(blur_fwhm=0.6, marrow=0))
 
 
-def test_a_marrow_level_that_was_not_given_is_always_noted():
+def test_a_measured_marrow_level_says_what_it_leaves_of_bv_tv():
     assert not Scanner((0.4,) * 3, 0, 1800).notes
-    assert "BV/TV reads 0.015 too low" in Scanner((0.4,) * 3, 0, 1800, marrow_source="marrow spaces").notes[0]
+    assert "BV/TV uncertain by 0.025" in Scanner((0.4,) * 3, 0, 1800, marrow_error=45).notes[0]
 
 
 def test_auto_restores_clinical_scans_whose_inputs_can_be_had(limb, plates):

@@ -16,6 +16,8 @@ COLUMNS = (
     Column("tb_th_sensitivity_pct", "Sensitivity of Tb.Th", "%", _MOVE.format("Tb.Th")),
 )
 
+# In place of a method, or of the source of a fact about the scanner.
+REFERENCE = "reference"
 # The indices on which a scan is compared with its reference.
 COMPARED = (
     *("bv_tv", "tb_th_mm", "tb_sp_mm", "tb_sc_mm", "tb_n_per_mm", "tb_nd_per_mm3", "tb_tm_per_mm3"),

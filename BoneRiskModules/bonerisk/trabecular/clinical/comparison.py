@@ -1,33 +1,34 @@
 """A clinical scan against its micro-CT: every method and index, in the bone that both show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage, optimize
 
 from bonerisk import __version__
 from bonerisk.errors import InputError
-from bonerisk.grid import bounding_box, match_labels, resample, respace
+from bonerisk.grid import bounding_box, centre, match_labels
 from bonerisk.image import Image
-from bonerisk.imaging.blocks import coarsened
 from bonerisk.imaging.motions import moved
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.stats.agreement import dice
-from bonerisk.trabecular.clinical.deconvolution import FIT_WIDENING, FWHM_PER_SIGMA
+from bonerisk.trabecular.clinical.columns import COMPARED, REFERENCE
+from bonerisk.trabecular.clinical.fitting import fit_scanner
 from bonerisk.trabecular.clinical.registration import Registration, register
-from bonerisk.trabecular.clinical.scanner import Scanner, central_box
+from bonerisk.trabecular.clinical.scanner import Scanner
 from bonerisk.trabecular.clinical.settings import ReferenceSettings
-from bonerisk.trabecular.methods.dispatch import segment
 from bonerisk.trabecular.pipeline import Specimen, calibrated, measure
 from bonerisk.trabecular.quality import require_volume
 from bonerisk.trabecular.regions import Region, find_region
 from bonerisk.trabecular.settings import Method, TrabecularSettings
+from bonerisk.trabecular.wholebone import find_bone
 
-REFERENCE = "reference"
 # In mm. Within this of the reference's faces, the scan's blur holds what the reference does not show.
 _RIM = 0.25
+# Of the reference's trabecular bone, this share must lie in the scan's compartment for the two to be one bone.
+_LEAST_SHARED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,23 +85,15 @@ def compare(
     notes = [f"Reference: {note}" for note in truth.notes]
     if registration.is_mirrored:
         notes.append("The scans match as mirror images. The slices of one are probably in reverse order.")
-    fitted = _fitted_scanner(scan, common.voxels, reference, sharp)
+    fitted = fit_scanner(scan, common.voxels, reference, sharp)
 
-    specimens, methods = {}, _methods(calibrated(scan, settings), settings)
-    for number, method in enumerate(methods):
-        share = portion(progress, 0.6 + 0.4 * number / len(methods), 0.6 + 0.4 * (number + 1) / len(methods))
-        try:
-            specimens[str(method)] = measure(scan, common.voxels, for_method(settings, method), share)
-        except InputError as error:
-            if len(methods) == 1 or (method == methods[-1] and not specimens):
-                raise
-            notes.append(f"{method} was left out. {error}")
+    specimens, left_out = _measure_each(scan, common.voxels, settings, portion(progress, 0.6, 1))
     rows = [
         {"method": name, "dice": _overlap(specimen, truth), **specimen.row, "registration_r": registration.correlation}
         for name, specimen in specimens.items()
     ]
     rows.append({**truth.row, "method": REFERENCE})
-    notes += [*scan.notes, *_method_notes(specimens)]
+    notes = list(dict.fromkeys([*notes, *left_out, *scan.notes, *_method_notes(specimens)]))
     return Comparison(registration, common, specimens, truth, reference, rows, fitted, tuple(notes), settings)
 
 
@@ -135,23 +128,57 @@ def _methods(scan: Image, settings: TrabecularSettings) -> list[Method]:
     return [method for method in applies if applies[method]]
 
 
-def _method_notes(specimens: Mapping[str, Specimen]) -> list[str]:
+def _measure_each(
+    scan: Image, region: np.ndarray, settings: TrabecularSettings, progress: Progress
+) -> tuple[dict[str, Specimen], list[str]]:
+    """The result of each method that works on the scan, and why the others do not. If none does, that is an error."""
+    methods = _methods(calibrated(scan, settings), settings)
+    specimens: dict[str, Specimen] = {}
+    errors = {}
+    for number, method in enumerate(methods):
+        share = portion(progress, number / len(methods), (number + 1) / len(methods))
+        try:
+            specimens[method] = measure(scan, region, for_method(settings, method), share)
+        except InputError as error:
+            errors[method] = str(error)
+    if not specimens:
+        raise InputError(errors[methods[-1]])
+    return specimens, [f"{method} was left out. {error}" for method, error in errors.items()]
+
+
+def _method_notes(specimens: Mapping[str, Specimen]) -> Iterator[str]:
     """Those that bear on the comparison: what restore took for granted, and why an index is blank."""
-    notes = (note for specimen in specimens.values() for note in specimen.notes)
-    return list(dict.fromkeys(note for note in notes if "the blur" in note or "left blank" in note))
+    for method, specimen in specimens.items():
+        if method == "restore" or np.isnan([specimen.row[name] for name in COMPARED]).any():
+            yield from specimen.notes
 
 
 def _common_region(scan: Image, reference: Image, region: Region) -> np.ndarray:
-    # One voxel as large as the reference's box.
+    """The part of the scan that lies in the reference's box and in the region."""
+    # One voxel as large as that box.
     sides = np.maximum(np.multiply(reference.shape[::-1], reference.spacing) - 2 * _RIM, 1e-6)
-    centre = reference.points((np.array(reference.shape) - 1) / 2)
-    common = match_labels(Image(np.ones((1, 1, 1), bool), tuple(sides), tuple(centre), reference.direction), scan)
-    holder = reference if region is None or isinstance(region, str) else scan
+    box = Image(np.ones((1, 1, 1), bool), tuple(sides), tuple(centre(reference)), reference.direction)
+    common = match_labels(box, scan)
+    word = "auto" if region is None else region if isinstance(region, str) else None
+    holder = reference if word else scan
     inside, _ = find_region(holder, region)
     if inside is not None:
         common &= match_labels(holder.with_voxels(inside), scan)
     if not common.any():
         raise InputError("The region lies outside the bone that the reference shows. Draw it on the scan.")
+    return _without_cortex(scan, common) if word == "auto" else common
+
+
+def _without_cortex(scan: Image, common: np.ndarray) -> np.ndarray:
+    """Keep to the scan's own trabecular compartment, as `measure` would.
+
+    A small reference may hold too little of the cortex to tell it, and the blur carries the cortex inward.
+    """
+    with suppress(InputError):  # Too coarse a scan has no cortex to trace.
+        if (bone := find_bone(scan)) and bone.has_cortex:
+            inside = common & bone.trabecular
+            if np.count_nonzero(inside) > _LEAST_SHARED * np.count_nonzero(common):
+                return inside
     return common
 
 
@@ -161,35 +188,3 @@ def _overlap(specimen: Specimen, truth: Specimen) -> float:
     box = bounding_box(specimen.region)
     bone = specimen.bone.crop(box)
     return dice(bone.voxels, match_labels(truth.bone, bone) & specimen.region[box])
-
-
-def _fitted_scanner(scan: Image, region: np.ndarray, reference: Image, sharp: TrabecularSettings) -> Scanner:
-    """Blur the reference's bone until it is most like the scan, in a block at the middle of the region."""
-    side = min(scan.spacing) / 2
-    box = central_box(region, np.ceil(96 * side / scan.step).astype(int))
-    block = scan.crop(box)
-    fine = respace(block, side, order=0)
-    corners = reference.indices(block.points(np.array(list(np.ndindex(2, 2, 2))) * block.shape - 0.5))
-    near = reference.crop(
-        tuple(
-            slice(max(0, int(low)), int(high) + 2)
-            for low, high in zip(corners.min(axis=0), corners.max(axis=0), strict=True)
-        )
-    )
-    bone = coarsened(near.with_voxels(segment(near, None, sharp).bone), side)
-    fraction = resample(bone, fine, fill=None)
-    inside = ndimage.binary_erosion(region[box], iterations=2)
-    inside = inside if np.count_nonzero(inside) > 100 else region[box]
-    values = block.voxels[inside].astype(float)
-
-    def line(log_fwhm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sigma = np.exp(log_fwhm)[[1, 0, 0]] / FWHM_PER_SIGMA / side
-        blurred = replace(fraction, voxels=ndimage.gaussian_filter(fraction.voxels, sigma))
-        design = np.c_[np.ones(len(values)), resample(blurred, block, fill=None).voxels[inside]]
-        levels = np.linalg.lstsq(design, values)[0]
-        return levels, (design @ levels - values) / values.std()
-
-    start, bounds = np.log([6 * side] * 2), np.log([side, 40 * side])
-    best = optimize.least_squares(lambda x: line(x)[1], start, bounds=bounds, x_scale=1, diff_step=0.01, xtol=0.01).x
-    (marrow, contrast), (in_slice, across) = line(best)[0].tolist(), (FIT_WIDENING * np.exp(best)).tolist()
-    return Scanner((in_slice, in_slice, across), marrow, marrow + contrast, *[REFERENCE] * 3)

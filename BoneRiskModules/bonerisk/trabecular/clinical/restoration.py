@@ -5,6 +5,7 @@ import numpy as np
 from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.imaging.components import fill_cavities
+from bonerisk.imaging.filters import blurred
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
 from bonerisk.trabecular.clinical.deconvolution import deconvolve
@@ -15,6 +16,7 @@ from bonerisk.trabecular.methods.segmented import Segmented
 _COARSEST_VOXEL, _COARSEST_DIVIDED = 0.125, 0.5
 # Air and metal beside the region would pull on it through the blur.
 _BOUNDS = (-0.25, 1.25)
+# In voxels.
 _SMOOTHING = 0.5
 _LEAST_FRACTION, _MOST_FRACTION = 0.005, 0.95
 _BYTES_PER_VOXEL = 14
@@ -28,21 +30,22 @@ def restore_spacing(image: Image) -> float:
 
 def restore(image: Image, region: np.ndarray | None, scanner: Scanner, progress: Progress = silent) -> Segmented:
     """Undo the blur, and take as many of the region's brightest voxels as its mean grey value calls for."""
-    from scipy import ndimage
-
     require_memory(image.voxels.size * _BYTES_PER_VOXEL, "Restoring this scan", "Measure a smaller region")
     fraction = np.subtract(image.voxels, scanner.marrow, dtype=np.float32)
-    fraction /= scanner.bone - scanner.marrow
+    fraction /= scanner.contrast
     fraction.clip(*_BOUNDS, out=fraction)
-    sharp, bv_tv = deconvolve(fraction, np.array(scanner.blur_fwhm[::-1]), image.step, region, progress)
+    inside = np.broadcast_to(True, image.shape) if region is None else region
+    sharp, bv_tv = deconvolve(fraction, np.array(scanner.blur_fwhm[::-1]), image.step, inside, progress)
+    del fraction
     if not _LEAST_FRACTION < bv_tv < _MOST_FRACTION:
         raise InputError(
             f"With marrow at {scanner.marrow:g} and bone at {scanner.bone:g}, the region holds "
             f"{'no' if bv_tv < 0.5 else 'nothing but'} bone. Give --marrow and --bone in the scan's own voxel values."
         )
     # Besides the noise, smoothing removes the ties among voxels that rest on a bound.
-    score = ndimage.gaussian_filter(sharp, _SMOOTHING, output=fraction)
-    values = score.ravel().copy() if region is None else score[region]
+    score = blurred(sharp, _SMOOTHING)
+    del sharp
+    values = score[inside]
     rank = int((1 - bv_tv) * len(values))
     values.partition(rank)
     # A trabecula has no closed cavities. Those here come from thinning a thick one from within.

@@ -9,14 +9,16 @@ import numpy as np
 
 from bonerisk.errors import InputError
 from bonerisk.image import Image
+from bonerisk.imaging.blocks import central_box
 from bonerisk.progress import Progress, silent
 from bonerisk.report.blocks import Column, Section, Table, Text
 from bonerisk.trabecular.clinical.restoration import restore
-from bonerisk.trabecular.clinical.scanner import Scanner, central_box
+from bonerisk.trabecular.clinical.scanner import Scanner
 
 Indices = Callable[[np.ndarray, np.ndarray | None], Mapping[str, float]]
 
-_BLUR_ERROR, _BONE_ERROR = 0.2, 0.1
+# Plausible errors: a share of the blur, and shares of the contrast. A measured marrow level may have a larger one.
+_BLUR_ERROR, _BONE_ERROR, _MARROW_ERROR = 0.2, 0.1, 0.015
 # Relative changes are much the same everywhere, so a block of this many voxels a side stands for the region.
 _SIDE = 56
 
@@ -60,7 +62,7 @@ def find_sensitivity(
 
     def measure(changed: Scanner) -> Mapping[str, float]:
         # BV/TV follows from the levels alone, so it is known for the whole region.
-        volume = {"bv_tv": max(0.0, (mean - changed.marrow) / (changed.bone - changed.marrow))}
+        volume = {"bv_tv": max(0.0, (mean - changed.marrow) / changed.contrast)}
         try:
             return {**indices(restore(block, inside, changed).bone, inside), **volume}
         except InputError:
@@ -77,11 +79,11 @@ def find_sensitivity(
 
 
 def _changes(scanner: Scanner) -> dict[str, Scanner]:
-    contrast = scanner.bone - scanner.marrow
+    marrow_error = max(scanner.marrow_error, _MARROW_ERROR * scanner.contrast)
     changes = {}
     for sign in (-1, 1):
         blur = tuple(width * (1 + sign * _BLUR_ERROR) for width in scanner.blur_fwhm)
-        marrow, bone = sign * scanner.marrow_error, sign * _BONE_ERROR * contrast
+        marrow, bone = sign * marrow_error, sign * _BONE_ERROR * scanner.contrast
         changes[f"Blur {sign * _BLUR_ERROR:+.0%}"] = replace(scanner, blur_fwhm=blur)
         changes[f"Marrow {_rounded(marrow):+g}"] = replace(scanner, marrow=scanner.marrow + marrow)
         changes[f"Bone {_rounded(bone):+g}"] = replace(scanner, bone=scanner.bone + bone)

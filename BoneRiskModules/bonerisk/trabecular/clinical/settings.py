@@ -10,14 +10,14 @@ from bonerisk.settings import SeededSettings, Settings, setting
 class RestoreSettings(Settings):
     blur_fwhm: tuple[float, ...] | None = setting(
         None,
-        "Scanner blur",
+        "Scanner blur (mm)",
         "For restore: the blur's full width at half maximum in mm, one size or three (x,y,z). "
         "By default it is measured in the scan.",
         low=0.001,
         high=5,
     )
     marrow: float | None = setting(
-        None, "Marrow level", "For restore: the voxel value of pure marrow. By default it is measured in the scan."
+        None, "Marrow level", "For restore: the voxel value of pure marrow. By default it is read in the marrow spaces."
     )
     bone: float | None = setting(
         None,
@@ -40,22 +40,22 @@ class Protocol(SeededSettings):
 
     blur_fwhm: tuple[float, ...] = setting(
         (0.4,),
-        "Scanner blur",
+        "Scanner blur (mm)",
         "The blur's full width at half maximum in mm, before the slice thickness: one size or three (x,y,z).",
         low=0.001,
         high=5,
     )
     voxel_size: tuple[float, ...] = setting(
-        (0.098, 0.098, 0.2), "Scan's voxel size", "One size in mm, or three (x,y,z).", low=0.001, high=10
+        (0.098, 0.098, 0.2), "Scan's voxel size (mm)", "One size in mm, or three (x,y,z).", low=0.001, high=10
     )
     slice_thickness: float = setting(
-        0.4, "Slice thickness", "Each slice averages this many mm along z.", low=0, high=10
+        0.4, "Slice thickness (mm)", "Each slice averages this many mm along z.", low=0, high=10
     )
-    marrow: float = setting(0.0, "Marrow level", "The voxel value of pure marrow, in HU.")
-    bone: float = setting(1800.0, "Bone level", "The voxel value of solid bone, in HU.")
-    noise: float = setting(40.0, "Noise", "The noise's standard deviation, in HU.", low=0)
+    marrow: float = setting(0.0, "Marrow level (HU)", "The voxel value of pure marrow, in HU.")
+    bone: float = setting(1800.0, "Bone level (HU)", "The voxel value of solid bone, in HU.")
+    noise: float = setting(40.0, "Noise (HU)", "The noise's standard deviation, in HU.", low=0)
     margin: float = setting(
-        0.0, "Margin", "Surround the specimen with this many mm of marrow, as in a water bath.", low=0, high=50
+        0.0, "Margin (mm)", "Surround the specimen with this many mm of marrow, as in a water bath.", low=0, high=50
     )
     threshold: float | None = setting(
         None, "Threshold", "The lowest voxel value that is bone in a grey input. By default it is found."
@@ -76,7 +76,7 @@ class ReferenceSettings(Settings):
     )
     reference_spacing: tuple[float, ...] | None = setting(
         None,
-        "Reference voxel size",
+        "Reference voxel size (mm)",
         "One size in mm, or three (x,y,z). Replaces what the reference's file says.",
         low=1e-5,
         high=100,
