@@ -77,11 +77,12 @@ class Choice(Control):
         texts = [self._itemText(index) for index in range(self.widget.count)]
         self.widget.currentIndex = texts.index(text) if text in texts else 0
 
-    def offer(self, titles: Mapping[str, str]) -> None:
-        """Replace the items, silently. The chosen title stays chosen if its key is gone."""
+    def offer(self, titles: Mapping[str, str], wanted: str = "") -> None:
+        """Replace the items, silently. Chosen is the key `wanted`, or else the same key or title as before."""
         if titles == {self._itemText(index): self.widget.itemText(index) for index in range(self.widget.count)}:
             return
-        key, title, wasBlocked = self.text(), self.widget.currentText, self.widget.blockSignals(True)
+        key, title = wanted if wanted and wanted in titles else self.text(), self.widget.currentText
+        wasBlocked = self.widget.blockSignals(True)
         self.widget.clear()
         for data, text in titles.items():
             self.widget.addItem(text, data)

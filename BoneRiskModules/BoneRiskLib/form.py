@@ -13,7 +13,9 @@ import vtk
 from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
-from bonerisk.settings import Setting
+from bonerisk.io.settings import ReadSettings
+from bonerisk.settings import Setting, describe
+from bonerisk.study.settings import StudySettings
 from BoneRiskLib.controls import Choice, Control, NodeChoice, SegmentChoice, controlOf, widgetFor
 from BoneRiskLib.logic import records
 from BoneRiskLib.scene import Node, isNode
@@ -73,6 +75,7 @@ class Form(slicer.util.VTKObservationMixin):
         for task in tasks:
             for setting in task.settings():
                 self._addSetting(task, setting)
+        self._layOutSettings()
         for control in self._controls():
             control.onChange(partial(self._onEdit, control))
         scene = slicer.mrmlScene
@@ -188,16 +191,29 @@ class Form(slicer.util.VTKObservationMixin):
         widget, label = widgetFor(setting), qt.QLabel(f"{setting.label}:")
         # As rich text, a long tooltip wraps.
         widget.toolTip = label.toolTip = f"<p>{html.escape(widget.toolTip)}</p>"
-        grid = (self._ui.settingsRows if slot.isMain else self._ui.advancedRows).layout()
-        row = grid.rowCount()
-        grid.addWidget(label, row, 0)
-        grid.addWidget(widget, row, 1)
-        grid.setColumnMinimumWidth(0, _LABEL_WIDTH)
-        grid.setColumnStretch(1, 1)
         taken = slot.onlyFor or any(control.name == setting.name for control in self._controls())
         control = controlOf(f"{task.method}.{setting.name}" if taken else setting.name, widget, label)
         assert control
         self._settings[slot] = control
+
+    def _layOutSettings(self) -> None:
+        """Rows follow the tasks' records. Under Advanced, the seed, reading and running come after the analysis."""
+        names = [(slot.setting.name, slot.isMain) for slot in self._settings]
+        general = ["seed", *(setting.name for record in (ReadSettings, StudySettings) for setting in describe(record))]
+
+        def place(slot: _Slot) -> tuple[bool, int]:
+            if slot.setting.name in general and not slot.isMain:
+                return True, general.index(slot.setting.name)
+            return False, names.index((slot.setting.name, slot.isMain))
+
+        for slot in sorted(self._settings, key=place):
+            control = self._settings[slot]
+            grid = (self._ui.settingsRows if slot.isMain else self._ui.advancedRows).layout()
+            row = grid.rowCount()
+            grid.addWidget(control.label, row, 0)
+            grid.addWidget(control.widget, row, 1)
+            grid.setColumnMinimumWidth(0, _LABEL_WIDTH)
+            grid.setColumnStretch(1, 1)
 
     def _controls(self) -> list[Control]:
         return [self._chooser, *filter(None, self._inputs.values()), *self._settings.values()]

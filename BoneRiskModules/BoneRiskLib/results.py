@@ -15,7 +15,7 @@ from BoneRiskLib.maps import mapTitle
 from BoneRiskLib.scene import Node, fileName, isNode, openFile, openReport
 from BoneRiskLib.segments import openInEditor
 from BoneRiskLib.tables import rowsOf
-from BoneRiskLib.volumes import showVolumes
+from BoneRiskLib.volumes import overlayInViews, showVolumes
 
 _ROWS_IN_VIEW = 4
 _LONGEST_SUBJECT = 30
@@ -73,7 +73,8 @@ class ResultsSection:
         ui.reportButton.enabled = bool(self._stored("resultReport"))
         ui.editButton.visible = bool(parameters.GetParameter("resultEditsInto") and self._stored("resultSegments"))
         ui.folderButton.visible = bool(folder) and Path(folder).is_dir()
-        self._maps.offer({"": _("None")} | {node.GetID(): mapTitle(node) for node in self._all("resultMaps")})
+        titles = {node.GetID(): mapTitle(node) for node in self._all("resultMaps")}
+        self._maps.offer({"": _("None")} | titles, overlayInViews())
         ui.mapRow.visible = ui.shownMap.count > 1
 
     def showInViews(self) -> None:

@@ -4,10 +4,14 @@ import csv
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
+from vtk.util import numpy_support
 
 from bonerisk.io.records import Row, column_names
 from bonerisk.report.blocks import Column, shown
@@ -18,7 +22,15 @@ _FILE_COLUMNS = ("image", "mask", "region", "reference", "landmarks")
 # Slicer saves tables without escaping these, and would read back other text.
 _SAVABLE = str.maketrans('"\t\r\n', "'   ")
 # Told apart by people with any common colour blindness.
-_COLORS = ((0.0, 0.45, 0.70), (0.84, 0.37, 0.0), (0.0, 0.62, 0.45), (0.80, 0.47, 0.65), (0.90, 0.62, 0.0))
+_COLORS = (
+    (0, 0.45, 0.7),
+    (0.84, 0.37, 0),
+    (0, 0.62, 0.45),
+    (0.8, 0.47, 0.65),
+    (0.9, 0.62, 0),
+    (0.34, 0.71, 0.91),
+    (0, 0, 0),
+)
 
 
 def addTable(rows: Sequence[Row], name: str, columns: Sequence[Column] = ()) -> Node:
@@ -113,38 +125,37 @@ def addRocChart(path: Path) -> Node:
         xs, ys = curves.setdefault(str(row["model"]), ([], []))
         xs.append(row["false_positive_rate"])
         ys.append(row["sensitivity"])
-    return addChart(curves, "ROC", "1 - specificity", "Sensitivity")
+    return addChart(curves, "ROC", _("1 - specificity"), _("Sensitivity"))
 
 
 def addClassChart(path: Path, rows: Sequence[Row]) -> Node:
     """Where a few scores fall among those of the model's training classes."""
     curves: dict[str, Any] = {}
     for row in readRows(path):
-        xs, ys = curves.setdefault(f"Training class {shown(row['class'])}", ([], []))
+        xs, ys = curves.setdefault(_("Training class {label}").format(label=shown(row["class"])), ([], []))
         xs.append(row["score"])
         ys.append(row["percentile"])
     scored = [row for row in rows if row.get("score") is not None]
     for marked in scored if len(scored) <= _MOST_MARKED else ():
         name = " ".join(str(marked[key]) for key in ("subject", "side", "level") if marked.get(key))
         curves[name] = [marked["score"]] * 2, [0, 100]
-    return addChart(curves, "Scores", "Score", "Percentile of the class")
+    return addChart(curves, _("Scores"), _("Score"), _("Percentile of the class"))
 
 
 def _column(name: str, values: Sequence[Any]) -> Any:
-    known = [value for value in values if value is not None and value != ""]
-    cells: list[Any]
-    if all(isinstance(value, int) and abs(value) < 2**31 for value in values):
-        column, cells = vtk.vtkIntArray(), [int(value) for value in values]
-    elif all(isinstance(value, int | float) for value in known) and (known or "" not in values):
-        column, cells = vtk.vtkDoubleArray(), [math.nan if value in (None, "") else value for value in values]
+    """Whole numbers, numbers with NaN for a blank, or else text."""
+    kinds = {type(value) for value in values if value != ""}
+    isBlankText = kinds <= {NoneType} and "" in values
+    if not isBlankText and all(issubclass(kind, int | float | NoneType) for kind in kinds):
+        numbers = np.array([None if value == "" else value for value in values], float)
+        isWhole = all(issubclass(kind, int) for kind in kinds) and (abs(numbers) < 2**31).all()
+        column = vtk.vtkIntArray() if isWhole else vtk.vtkDoubleArray()
+        column.DeepCopy(numpy_support.numpy_to_vtk(numbers))
     else:
-        column, cells = (
-            vtk.vtkStringArray(),
-            ["" if value is None else str(value).translate(_SAVABLE) for value in values],
-        )
+        column = vtk.vtkStringArray()
+        for value in values:
+            column.InsertNextValue("" if value is None else str(value).translate(_SAVABLE))
     column.SetName(name)
-    for cell in cells:
-        column.InsertNextValue(cell)
     return column
 
 

@@ -108,6 +108,12 @@ def showVolumes(background: Node, overlay: Node | None = None) -> None:
     slicer.util.setSliceViewerLayers(background=background, foreground=overlay, foregroundOpacity=0.8, fit=isNew)
 
 
+def overlayInViews() -> str:
+    """The ID of the volume that lies over the scan in the slice views, if any."""
+    shown = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
+    return (shown and shown.GetForegroundVolumeID()) or ""
+
+
 def _greyValues(volumeNode: Node) -> np.ndarray:
     data = volumeNode.GetImageData()
     values = numpy_support.vtk_to_numpy(data.GetPointData().GetScalars()).reshape(*data.GetDimensions()[::-1], -1)

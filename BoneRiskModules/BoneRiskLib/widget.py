@@ -194,9 +194,6 @@ class AnalysisWidget(ScriptedLoadableModuleWidget):
         if result.modelPath:
             synthetic = str(result.modelPath) if isExample(keywords.get("cohort")) else ""
             self.logic.getParameterNode().SetParameter(_EXAMPLE_MODEL, synthetic)
-        if self._isExample(result.modelPath or keywords.get("model")):
-            warning = _("This model was trained on synthetic data. It means nothing for real people.")
-            text = f"<p><b>{warning}</b></p>{text}"
         self._results.keep(result, text, self.form.nodes(), task.editsInto)
         if task.appends:
             self.logic.getParameterNode().SetNodeReferenceID(task.tableRole, result.tableNode.GetID())

@@ -6,6 +6,7 @@ import pytest
 import slicer
 
 from bonerisk.image import Image
+from bonerisk.settings import describe
 from BoneRiskLib.volumes import addVolume
 from host.application import MODULES
 from radiographs import picture
@@ -49,6 +50,12 @@ def test_each_task_says_why_apply_is_disabled(widget):
         assert not widget.ui.applyButton.enabled, task.title
         assert widget.ui.statusLabel.visible
         assert widget.ui.statusLabel.text.endswith(".")
+
+
+def test_tasks_name_only_settings_that_exist(widget):
+    for task in widget.tasks:
+        known = {setting.name for record in task.records for setting in describe(record)}
+        assert not {*task.main, *task.hidden} - known, task.title
 
 
 def test_every_setting_comes_back_from_a_saved_scene(host, widget, tmp_path):

@@ -55,7 +55,7 @@ def test_the_example_is_measured_trained_on_and_scored(host, widget, tmp_path):
 
     trained = host.apply(widget, task="train", rods="", library_voxel=3, repeats=1, jobs=1, out=tmp_path / "library")
     assert "patient data" in widget.ui.resultLabel.text
-    assert widget.ui.shownMap.currentText == "t"
+    assert widget.ui.shownMap.currentText == "Student's t"
     assert widget.form.value("model") == trained.modelPath
 
     scored = host.apply(widget, task="score", side="right")
@@ -69,7 +69,7 @@ def test_the_example_is_measured_trained_on_and_scored(host, widget, tmp_path):
     assert femur[outline].mean() > 0.9
 
     host.reload_scene(tmp_path / "scene.mrb")
-    assert widget.ui.shownMap.findText("Resemblance") > 0
+    assert widget.ui.shownMap.currentText == "Resemblance"
 
 
 def test_the_users_segment_is_measured_under_a_transform(logic):

@@ -118,7 +118,7 @@ def test_an_unknown_voxel_size_is_asked_for_and_then_used(host, widget, cube):
     node = addVolume(replace(cube, spacing=(1, 1, 1), has_spacing=False), "stack")
     widget.form.setValues(volumeNode=node)
     host.click(widget, widget.ui.applyButton)
-    assert "“Voxel size”" in host.messages[-1]
+    assert "“Voxel size (mm)”" in host.messages[-1]
     result = host.apply(widget, spacing=0.06, method="otsu")
     again = widget.logic.measureSegment(result.segmentationNode)
     assert [result.rows[0][name] for name in FIGURES] == figures(expected)

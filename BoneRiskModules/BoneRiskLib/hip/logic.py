@@ -27,7 +27,7 @@ SCORING = [HipScoreSettings, ReadSettings]
 ALIGNING = [AlignSettings, ReadSettings]
 TRAINING = [HipTrainSettings, ReadSettings]
 _GROUP_MAPS = {
-    "t": Legend("t", SIGNED),
+    "t": Legend(_("Student's t"), SIGNED),
     "difference": Legend(_("Cases less controls"), SIGNED),
     "mean_controls": Legend(_("Mean of the controls")),
     "mean_cases": Legend(_("Mean of the cases")),

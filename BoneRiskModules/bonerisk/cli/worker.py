@@ -55,8 +55,6 @@ def _rehearse(analysis: str, leisure: Path) -> None:
             raise Cancelled
 
     progress(0, "")
-    import_module(f"bonerisk.{analysis}.commands")
-    progress(0, "")
     if small_scan := getattr(import_module(f"bonerisk.{analysis}.demo"), "small_scan", None):
         with tempfile.TemporaryDirectory(dir=leisure.parent) as folder:
             write_image(path := Path(folder, "scan.nrrd"), small_scan())
