@@ -9,16 +9,19 @@ import localthickness
 import numpy as np
 import porespy
 
-from bonerisk.image import Calibration
+from bonerisk.image import Calibration, Image
+from bonerisk.imaging.filters import blurred
 from bonerisk.io import read_image
 from bonerisk.stats.agreement import dice
 from bonerisk.trabecular import TrabecularSettings, local_thickness, morphometry, segment, synthetic
+from bonerisk.trabecular.noise import lacks_structure
 from bonerisk.trabecular.settings import Unaided
 
 CUBIC = np.ones(3)
 SHAPES, SEED = 100, 20
 METHODS: tuple[Unaided, ...] = ("otsu", "half-maximum", "gauss", "laplace-hamming", "arg", "fch")
 XTREMECT = Calibration(1662.52405 / 8192, -398.609009)
+COARSER = {"Every second slice": (2, 1, 1), "Every second column": (1, 1, 2), "Voxels twice as large": (2, 2, 2)}
 INDICES = {
     "bv_tv": "BV/TV",
     "tb_th_mm": "Tb.Th",
@@ -65,14 +68,37 @@ def thickness_errors() -> Iterable[list[str]]:
         yield [rule, *(f"{abs(part).mean():.2f} ({part.mean():+.2f})" for part in (*errors, errors))]
 
 
+def square_lattices() -> Iterable[list[str]]:
+    """The truth is read from one cell on voxels a sixth as large."""
+    for period, width in ((10, 2), (16, 4), (20, 5)):
+        fine = synthetic.lattice(6 * period, 6 * period, 3 * (period - width), 6 * width)
+        truth = local_thickness(fine, CUBIC / 6, None, "bonej").mean
+        bone = synthetic.lattice(3 * period, period, 4, width)
+        read = (local_thickness(bone, CUBIC, None, rule).mean for rule in ("subvoxel", "bonej"))
+        yield [f"{width}, {period}", *(f"{value:.1f}" for value in (truth, *read))]
+
+
+def broken_rods() -> Iterable[list[str]]:
+    bone = synthetic.broken_lattice(4, SEED)
+    names = ("tb_nd_per_mm3", "tb_tm_per_mm3", "tb_nd_unpruned_per_mm3", "tb_tm_unpruned_per_mm3")
+    for name, step in {"Cubic voxels": (1, 1, 1), **COARSER}.items():
+        found = on_voxels(bone, step)
+        yield [name, *(f"{found[key] * found['tv_mm3']:.0f}" for key in names)]
+
+
+def indices(bone: np.ndarray, step: Sequence[float], region: np.ndarray | None = None) -> dict[str, float]:
+    return dict(morphometry(bone, np.array(step), region, TrabecularSettings(maps=False)).indices)
+
+
+def on_voxels(bone: np.ndarray, step: Sequence[int]) -> dict[str, float]:
+    return indices(bone[tuple(slice(None, None, side) for side in step)], step)
+
+
 def changes(name: str, truth: dict[str, float], parts: Sequence[dict[str, float]]) -> list[str]:
     return [name, *(f"{np.mean([part[key] for part in parts]) / truth[key] - 1:+.1%}" for key in INDICES)]
 
 
 def cuts_and_voxels() -> Iterable[list[str]]:
-    def indices(bone: np.ndarray, step: Sequence[float], region: np.ndarray | None = None) -> dict[str, float]:
-        return dict(morphometry(bone, np.array(step), region, TrabecularSettings(maps=False)).indices)
-
     bone = synthetic.trabeculae((240, 240, 240), 16, seed=SEED)
     whole = indices(bone, (1, 1, 1))
     octants = [bone[tuple(slice(120 * i, 120 * i + 120) for i in corner)] for corner in np.ndindex(2, 2, 2)]
@@ -82,9 +108,10 @@ def cuts_and_voxels() -> Iterable[list[str]]:
         ("A ball in each octant", synthetic.ball(120, 120, -0.5)),
     ):
         yield changes(name, whole, [indices(part, (1, 1, 1), region) for part in octants])
-    yield changes("Every second slice", whole, [indices(bone[::2], (2, 1, 1))])
-    yield changes("Every second column", whole, [indices(bone[:, :, ::2], (1, 1, 2))])
-    yield changes("Voxels twice as large", whole, [indices(bone[::2, ::2, ::2], (2, 2, 2))])
+    for name, step in COARSER.items():
+        yield changes(name, whole, [on_voxels(bone, step)])
+    nodes, termini = (whole[key] * whole["tv_mm3"] for key in ("tb_nd_per_mm3", "tb_tm_per_mm3"))
+    print(f"(The whole has {nodes:.0f} nodes and {termini:.0f} termini.)", file=sys.stderr)
 
 
 def overlaps(methods: Sequence[TrabecularSettings]) -> Iterable[list[str]]:
@@ -95,6 +122,19 @@ def overlaps(methods: Sequence[TrabecularSettings]) -> Iterable[list[str]]:
         scan = scan.with_voxels(scan.voxels + np.linspace(0, ramp, 80))
         masks = (segment(scan, None, settings).bone for settings in methods)
         yield [name, *(f"{dice(mask, bone):.2f} ({mask.sum() / bone.sum() - 1:+.0%})" for mask in masks)]
+
+
+def refusals() -> Iterable[list[str]]:
+    def refused(volumes: Iterable[np.ndarray]) -> str:
+        verdicts = [bool(lacks_structure(Image(voxels, (0.1,) * 3), None)) for voxels in volumes]
+        return f"{sum(verdicts)} of {len(verdicts)}"
+
+    random, shape = np.random.default_rng(SEED), (64, 64, 64)
+    counts = [random.poisson(mean, shape) for mean in (0.01, 0.05, 0.2, 0.5, 1, 2, 5, 10, 30)]
+    bones = [synthetic.trabeculae(shape, pore, share, seed=SEED) for pore in (6, 10, 16) for share in (0.1, 0.15, 0.3)]
+    for blur in (0.6, 1, 1.5, 2, 3):
+        scans = (synthetic.scan_of(bone, 0.1, blur, 20, SEED).voxels for bone in bones)
+        yield [str(blur), refused(blurred(voxels, blur) for voxels in counts), refused(scans)]
 
 
 def real_thickness(folder: Path) -> Iterable[list[str]]:
@@ -115,10 +155,13 @@ def real_overlaps(folder: Path) -> Iterable[list[str]]:
 def main() -> None:
     porespy.settings.tqdm["disable"] = True
     print_table("Thickness", ["", "Plates", "Rods", "Both"], thickness_errors())
+    print_table("Square rods", ["Width, period", "True", "BoneRisk", "`--thickness bonej`"], square_lattices())
+    print_table("Nodes and termini", ["", "Nodes", "Termini", "Nodes, unpruned", "Termini, unpruned"], broken_rods())
     print_table("Cut faces, regions and voxel shape", ["", *INDICES.values()], cuts_and_voxels())
     methods = [TrabecularSettings(method=name) for name in METHODS]
     methods.append(replace(methods[-1], fch_thickness=0.07))
     print_table("Segmentation", ["Blur σ in voxels, noise SD", *METHODS, "fch, 0.07 mm"], overlaps(methods))
+    print_table("Noise", ["Blur σ in voxels", "Poisson noise refused", "Bone refused"], refusals())
     for folder in map(Path, sys.argv[1:]):
         print_table("Real micro-CT", ["", "Tb.Th (mm)", "Tb.Sp (mm)"], real_thickness(folder))
         print_table("Real HR-pQCT", ["Method", "BV/TV", "Dice"], real_overlaps(folder))

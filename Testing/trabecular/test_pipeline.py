@@ -56,6 +56,10 @@ def test_auto_does_not_restore_trabeculae_that_are_thicker_than_the_blur():
     assert row["bv_tv"] == pytest.approx(bone.mean(), rel=0.02)
 
 
+def test_fch_on_a_sharp_scan_gets_a_note():
+    assert any("FCH smooths" in note for note in measure(SCAN, "all", TrabecularSettings(method="fch")).notes)
+
+
 def test_contrast_and_densities():
     image = replace(synthetic.scan_of(BONE, 0.03, 0, 45), unit="grey", calibration=Calibration(0.5, 20))
     row = measure(image).row
@@ -170,7 +174,7 @@ def test_a_side_past_the_limit_is_refused():
 
 def test_memory_stays_within_twelve_bytes_a_voxel(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    image = synthetic.scan_of(np.tile(synthetic.trabeculae((100, 100, 100), 12), (5, 1, 1)), 0.03)
+    image = synthetic.scan_of(np.tile(synthetic.trabeculae((80, 100, 100), 12), (5, 1, 1)), 0.03)
     measure(SCAN)
     tracemalloc.start()
     measure(image)

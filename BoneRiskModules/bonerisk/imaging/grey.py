@@ -73,8 +73,10 @@ class Levels:
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """The nearest level of each value."""
-        scaled = (values.astype(np.promote_types(values.dtype, np.float32)) - float(self.low)) / float(self.width)
-        return np.clip(scaled + 0.5, 0, self.count - 1).astype(np.uint16)
+        scaled = np.subtract(values, float(self.low), dtype=np.promote_types(values.dtype, np.float32))
+        scaled /= float(self.width)
+        scaled += 0.5
+        return scaled.clip(0, self.count - 1, out=scaled).astype(np.uint16)
 
     def histogram(self, voxels: np.ndarray, region: np.ndarray | None) -> np.ndarray:
         def count(values: np.ndarray) -> np.ndarray:

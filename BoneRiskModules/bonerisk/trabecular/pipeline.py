@@ -175,7 +175,7 @@ def _segment_region(
     if part.shape != image.shape:
         bone = np.zeros(image.shape, bool)
         bone[box] = found.bone
-    notes = (*found.notes, *quality.speckle_notes(found.bone, inside))
+    notes = (*found.notes, *quality.method_notes(part, inside, settings), *quality.speckle_notes(found.bone, inside))
     specimen = Specimen(
         image.with_voxels(bone), region, row, notes, found.details, images, take_views(image, region), settings
     )

@@ -10,8 +10,9 @@ from bonerisk.grid import bounding_box
 from bonerisk.image import Image
 from bonerisk.imaging.grey import mean_and_sd
 from bonerisk.imaging.morphology import beside
-from bonerisk.trabecular.methods.choice import HR_PQCT, RESOLVED, Choice, resolution
+from bonerisk.trabecular.methods.choice import HR_PQCT, RESOLVED, Choice, is_resolved, resolution
 from bonerisk.trabecular.methods.speckle import BLURRED_SPECKS, is_speckled
+from bonerisk.trabecular.settings import TrabecularSettings
 
 # Along any side. The distances are kept in 16 bits.
 _FEWEST_VOXELS, _MOST_VOXELS = 3, 16_000
@@ -79,6 +80,12 @@ def resolution_notes(image: Image, choice: Choice) -> Iterator[str]:
             "Tb.Th need not track the truth. restore corrects for that if you give --marrow, and also --blur-fwhm "
             "and --bone where no cortex is in view."
         )
+
+
+def method_notes(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Iterator[str]:
+    """Why a method that the user named does not suit the scan."""
+    if settings.method == "fch" and is_resolved(image, region):
+        yield "The scan resolves its trabeculae, and FCH smooths thin ones away. --method auto gives truer figures."
 
 
 def speckle_notes(bone: np.ndarray, region: np.ndarray | None) -> Iterator[str]:

@@ -49,7 +49,8 @@ def test_bonej_convention_equals_painting_every_sphere(seed, step):
     assert thickness.map == pytest.approx(plain.twice_the_distance(mask, step), rel=0.01)
 
 
-def test_a_sphere_reaches_across_the_slabs_of_a_long_volume():
+def test_a_sphere_reaches_across_the_slabs_of_a_long_volume(monkeypatch):
+    monkeypatch.setattr("bonerisk.trabecular.structure.thickness._SLAB_VOXELS", 1)
     mask = synthetic.random_field((200, 24, 24), (9, 3, 3), 4) > -1
     along, across = (local_thickness(m, CUBIC, convention="bonej").map for m in (mask, mask.T))
     assert np.array_equal(along, across.T)

@@ -158,4 +158,5 @@ def test_the_skeleton_has_about_as_many_voxels_and_spurs_as_scikit_images():
 def test_extending_a_box_shaped_region_repeats_its_faces(bone):
     region = np.pad(np.ones_like(bone), 2)
     extended = extend(np.pad(bone, 2), region, 3)
-    assert np.array_equal(extended, np.pad(bone, 5, "edge"))
+    is_near = ndimage.distance_transform_cdt(np.pad(~region, 3, constant_values=True), "taxicab") <= 6
+    assert np.array_equal(extended, np.pad(bone, 5, "edge") & is_near)

@@ -97,13 +97,10 @@ def _grow(
         dilated, before = before, dilated
         _dilate(regions, allowed, plane, row, dilated)
         _recount(dilated, before, dilated.view(np.uint64), before.view(np.uint64), grey, counts)
-        kept[growing] = counts.T[growing]
-        for bit in growing:
-            lowest[bit] = _lowest_within(kept[bit], limits[bit])
-            kept[bit, : lowest[bit]] = 0
+        _find_lowest(counts, limits, growing, lowest, kept)
         changes.fill(0)
         _keep_from(lowest, growing, grey, dilated, regions, changes)
-        growing = growing[changes[growing] > _SETTLED * kept[growing].sum(axis=1)]
+        growing = growing[changes[growing] > _SETTLED * kept.sum(axis=1)[growing]]
         if not len(growing):
             break
     return regions, kept
@@ -138,16 +135,19 @@ def _recount(
 
 
 @kernel
-def _lowest_within(counts: np.ndarray, limit: float) -> int:
-    """The lowest level from which upwards the SD is within the limit."""
-    size = total = squares = 0.0
-    lowest = len(counts)
-    for level in range(len(counts) - 1, -1, -1):
-        count = counts[level]
-        size, total, squares = size + count, total + count * level, squares + count * level * level
-        if squares * size - total * total <= limit * size * limit * size:
-            lowest = level
-    return lowest
+def _find_lowest(
+    counts: np.ndarray, limits: np.ndarray, bits: np.ndarray, lowest: np.ndarray, kept: np.ndarray
+) -> None:
+    """For some regions: the lowest level above which the SD is within the limit, and the histogram from there."""
+    for bit in bits:
+        size = total = squares = 0.0
+        for level in range(len(counts) - 1, -1, -1):
+            count = float(counts[level, bit])
+            size, total, squares = size + count, total + count * level, squares + count * level * level
+            if squares * size - total * total <= limits[bit] * size * limits[bit] * size:
+                lowest[bit] = level
+        for level in range(len(counts)):
+            kept[bit, level] = counts[level, bit] if level >= lowest[bit] else 0
 
 
 @kernel

@@ -47,7 +47,7 @@ def choose_for_grey(image: Image, region: np.ndarray | None, settings: Trabecula
     """The method that suits a grey scan."""
     if may_be_blurred(image, settings) and clinical.suits_restore(image, region, settings):
         return Choice("restore", "auto chose restore: the scanner's blur hides the trabeculae, and it is known.")
-    if resolution(image) > HR_PQCT and _is_resolved(image, region):
+    if resolution(image) > HR_PQCT and is_resolved(image, region):
         return RESOLVED
     return choose_by_header(image)
 
@@ -80,7 +80,8 @@ def resolution(image: Image) -> float:
     return round(max(*image.spacing, float(image.acquisition.get("slice_thickness_mm", 0))), 6)
 
 
-def _is_resolved(image: Image, region: np.ndarray | None) -> bool:
+def is_resolved(image: Image, region: np.ndarray | None) -> bool:
+    """Whether the region's trabeculae are thicker than the blur, so that a threshold finds their surfaces."""
     if region is not None:
         box = bounding_box(region)
         image, region = image.crop(box), region[box]

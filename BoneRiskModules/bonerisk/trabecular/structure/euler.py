@@ -1,10 +1,11 @@
 """The Euler number of 26-connected bone, summed over blocks of 2 × 2 × 2 voxels."""
 
 import itertools
+from functools import cache
 
 import numpy as np
 
-from bonerisk.threads import in_slabs
+from bonerisk.imaging.grey import over_slabs
 
 
 def euler_number(bone: np.ndarray) -> int:
@@ -19,14 +20,15 @@ def euler_contribution(bone: np.ndarray, region: np.ndarray | None = None) -> fl
     correction of Odgaard and Gundersen (1993), Bone 14:173–182.
     """
 
-    def count(start: int, stop: int) -> np.ndarray:
-        codes = _block_codes(bone[start : stop + 1])
+    def count(slab: slice) -> np.ndarray:
+        planes = slice(slab.start, slab.stop + 1)
+        codes = _block_codes(bone[planes])
         mixed = codes + 1 > 1  # Full blocks wrap round to 0. Like empty ones, they add nothing.
         if region is not None:
-            mixed &= _block_codes(region[start : stop + 1]) == 255
+            mixed &= _block_codes(region[planes]) == 255
         return np.bincount(codes[mixed], minlength=256)
 
-    return float(np.sum(in_slabs(count, len(bone) - 1, 8), axis=0) @ _contributions())
+    return float(np.sum(over_slabs(count, bone, 4), axis=0) @ _contributions())
 
 
 def _block_codes(mask: np.ndarray) -> np.ndarray:
@@ -36,6 +38,7 @@ def _block_codes(mask: np.ndarray) -> np.ndarray:
     return bits[:, :, :-1] + 2 * bits[:, :, 1:]
 
 
+@cache
 def _contributions() -> np.ndarray:
     """For each code: the vertex at the block's centre, less its share of the edges, and so on to the cubes."""
     blocks = np.unpackbits(np.arange(256, dtype=np.uint8)).reshape(256, 2, 2, 2)

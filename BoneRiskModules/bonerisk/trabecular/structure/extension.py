@@ -4,19 +4,25 @@ import numpy as np
 
 from bonerisk.compiled import kernel
 
+# A cell's lowest bit is the bone, and the others count down the steps from the region.
+_INSIDE = 254
+
 
 def extend(bone: np.ndarray, region: np.ndarray | None, margin: int) -> np.ndarray:
-    """The bone in a box `margin` larger all round. Each voxel outside the region copies the nearest one inside."""
+    """The bone in a box `margin` larger all round.
+
+    Each voxel outside the region copies the nearest one inside, if that is at most twice as many face steps away.
+    """
     if region is None:
         return np.pad(np.ascontiguousarray(bone), margin, "edge")
-    # The lowest bit is the bone, and the others count down the steps from the region.
     cells = np.ascontiguousarray(np.pad(region.view(np.uint8), margin))
-    cells *= 254
+    cells *= _INSIDE
     cells[(slice(margin, -margin),) * 3] |= bone
     depth, height, width = cells.shape
     for shape in ((depth * height, width, 1), (depth, height, width), (1, depth, height * width)):
         _spread(cells.reshape(shape))
-    cells &= 1
+    for plane in cells:
+        plane &= plane >= _INSIDE - 2 * (2 * margin)
     return cells.view(bool)
 
 

@@ -60,7 +60,8 @@ def _mark_spans(
         if disc < 0:
             continue
         reach = np.int64(np.sqrt(disc / wy))
-        first, last = max(np.int64(sphere.y0), y - reach), min(min(np.int64(sphere.y1), y + reach), height - 1)
+        first, last = np.int64(max(sphere.y0, y - reach)), np.int64(min(sphere.y1, y + reach))
+        last = last if last < height else np.int64(height - 1)
         dy, middle, end = first - y, first * width + sphere.x, last * width + sphere.x
         half_squared, fall = np.int64(disc * per_wx) - per_row * dy * dy, per_row * (2 * dy + 1)
         while middle <= end:

@@ -84,7 +84,7 @@ class Skeleton:
 
     def _is_inside(self, places: np.ndarray) -> np.ndarray:
         voxels = np.stack(np.unravel_index(places.ravel(), self._cells.shape), axis=-1) - self._margin
-        inside = ((voxels >= 0) & (voxels < self._shape)).all(axis=1)
+        inside = np.all((voxels >= 0) & (voxels < self._shape), axis=1).ravel()
         if self._region is not None:
             inside[inside] = self._region[tuple(voxels[inside].T)]
         return inside.reshape(places.shape)

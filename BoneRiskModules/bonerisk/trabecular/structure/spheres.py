@@ -1,6 +1,7 @@
 """Finding the spheres that fit in a phase, and their diameters."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def find_spheres(planes: np.ndarray, z: int, weights: np.ndarray, every: int, sp
 
 
 @kernel
-def _uncovered(square: int, before: int, after: int, weight: int) -> tuple[int, int, int]:
+def _uncovered(square: int, before: int, after: int, weight: int) -> tuple[Any, ...]:
     """The offsets along one axis at which neither neighbour holds the sphere, and the nearest one's square."""
     gain_before, gain_after, scale = (before & -2) - square, (after & -2) - square, 0.5 / weight
     # Of two equals, the later wins.

@@ -19,10 +19,10 @@ Convention = Literal["subvoxel", "bonej"]
 
 # A key is a sphere's diameter in 16 bits: see `SPHERE`.
 _KEYS = 2**16
-# The planes that one core searches at a time.
-_SLAB = 16
-# `spacing` samples at least so many planes, at most so far apart.
-_FEWEST_PLANES, _SPARSEST_PLANES = 48, 7
+# What one core searches at a time. On less, the threads would mostly wait for each other.
+_THINNEST_SLAB, _SLAB_VOXELS = 16, 2**19
+# `spacing` samples at least so many planes and voxels, on planes at most so far apart.
+_FEWEST_PLANES, _FEWEST_VOXELS, _SPARSEST_PLANES = 12, 2**20, 7
 # A sphere that only just fits in the region stands for at most 20 like it.
 _LEAST_ROOM = 0.05
 _DEPTHS, _ROOM_SLABS = 2**11, 48
@@ -89,7 +89,7 @@ class Calipers:
 
         Its spheres are wide, so one plane in a few gives the same figures. The rest of the map is of no use.
         """
-        every = int(np.clip(len(middles) // _FEWEST_PLANES, 1, _SPARSEST_PLANES))
+        every = int(np.clip(min(len(middles) // _FEWEST_PLANES, middles.size // _FEWEST_VOXELS), 1, _SPARSEST_PLANES))
         distances = Distances(middles, False, self._region, self._step, self._walls)
         return self._summary(*self._sweep(distances, progress, solid=False, every=every))
 
@@ -113,15 +113,16 @@ class Calipers:
         are kept, and the map takes over the memory that the distances have done with.
         """
         thickness, counts = distances.columns.view(np.float16), np.zeros(_KEYS, np.int64)
-        depth, stride = self._shape[0], _SLAB * max(4, thread_count())
+        slab = max(_THINNEST_SLAB, _SLAB_VOXELS // thickness[0].size)
+        depth, stride = self._shape[0], slab * max(4, thread_count())
         batches, painted = list[np.ndarray](), 0
         for start in range(0, depth, stride):
             progress(start / depth, "")
             stop = min(start + stride, depth)
-            batches += thread_map(partial(self._find, distances, solid, every), _pieces(range(start, stop), _SLAB))
+            batches += thread_map(partial(self._find, distances, solid, every), _pieces(range(start, stop), slab))
             ready = stop - 1 - distances.reach(stop) if stop < depth else depth
             planes = range(painted + -painted % every, ready, every)
-            counts += sum(thread_map(partial(self._paint, distances, batches, thickness), _pieces(planes, _SLAB // 2)))
+            counts += sum(thread_map(partial(self._paint, distances, batches, thickness), _pieces(planes, slab // 2)))
             painted = max(painted, ready)
             batches = [batch for batch in batches if (batch["z1"] >= painted).any()]
         return thickness, counts

@@ -87,7 +87,9 @@ class _Slab:
         z, y, x = ((index % 2).astype(np.uint8) for index in np.ogrid[start:stop, : cells.shape[1], : cells.shape[2]])
         classes = (1 + 4 * z + 2 * y + x) * cells[start:stop]
         places = [np.flatnonzero(classes == number) + start * cells.strides[0] for number in range(1, 9)]
-        self._bone = [np.concatenate(half).astype(_index_type(cells)) for half in (places[:4], places[4:])]
+        self._bone: list[np.ndarray] = [
+            np.concatenate(half).astype(_index_type(cells)) for half in (places[:4], places[4:])
+        ]
         self._bare = self._bone.copy()
 
     def __len__(self) -> int:
