@@ -189,8 +189,6 @@ class Form(slicer.util.VTKObservationMixin):
         if slot in self._settings:
             return
         widget, label = widgetFor(setting), qt.QLabel(f"{setting.label}:")
-        # As rich text, a long tooltip wraps.
-        widget.toolTip = label.toolTip = f"<p>{html.escape(widget.toolTip)}</p>"
         taken = slot.onlyFor or any(control.name == setting.name for control in self._controls())
         control = controlOf(f"{task.method}.{setting.name}" if taken else setting.name, widget, label)
         assert control
@@ -208,6 +206,9 @@ class Form(slicer.util.VTKObservationMixin):
 
         for slot in sorted(self._settings, key=place):
             control = self._settings[slot]
+            # As rich text, a long tooltip wraps.
+            toolTip = f"<p>{html.escape(self.inOwnWords(control.widget.toolTip))}</p>"
+            control.widget.toolTip = control.label.toolTip = toolTip
             grid = (self._ui.settingsRows if slot.isMain else self._ui.advancedRows).layout()
             row = grid.rowCount()
             grid.addWidget(control.label, row, 0)

@@ -1,6 +1,5 @@
 """The `bonerisk trabecular` commands, on nodes."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,21 +7,19 @@ from typing import Any
 import numpy as np
 from slicer.i18n import tr as _
 
-from bonerisk.errors import InputError
-from bonerisk.image import Image, Segment, Segmentation
-from bonerisk.io import read_header
 from bonerisk.io.settings import ReadSettings
 from bonerisk.io.transforms import read_transform
 from bonerisk.trabecular.clinical.settings import CorrectSettings, Protocol, ReferenceSettings
 from bonerisk.trabecular.settings import TrabecularSettings
-from BoneRiskLib.job import Job, Output, Steps, aside, blocking
+from BoneRiskLib.job import Job, Steps, aside, blocking
 from BoneRiskLib.logic import AnalysisLogic, File, Result, records, tableFile
 from BoneRiskLib.maps import Legend
 from BoneRiskLib.masks import maskOf
 from BoneRiskLib.scan import ScanFile, loadImage
-from BoneRiskLib.scene import Node, addTransform, isNode, refusal
-from BoneRiskLib.segments import addSegmentation, gridOf, segmentNames, sourceVolumeOf
+from BoneRiskLib.scene import Node, addTransform, isNode
+from BoneRiskLib.segments import gridOf, sourceVolumeOf
 from BoneRiskLib.tables import addTable
+from BoneRiskLib.trabecular import regions
 from BoneRiskLib.volumes import addVolume
 
 MEASURING = (TrabecularSettings, ReadSettings)
@@ -34,11 +31,6 @@ _MAPS = {
     "bv_tv": Legend("BV/TV"),
     "anisotropy": Legend(_("Anisotropy")),
 }
-_TRABECULAR, _CORTEX = "Trabecular compartment", "Cortex"
-# The share of a new region that may lie where no bone was looked for.
-_MOST_BEYOND = 0.02
-# A result's bone remembers how it was measured: in this attribute, and in a reference of this name to the region.
-_MEASURED = "BoneRisk.Measured"
 
 
 class TrabecularSegmentLogic(AnalysisLogic):
@@ -75,16 +67,14 @@ class TrabecularSegmentLogic(AnalysisLogic):
     ) -> Steps[Result]:
         """Measure a segment as it is. An earlier result is measured in its own region, unless another is given."""
         bone, grid = segmentationNode, gridOf(segmentationNode)
-        earlier = json.loads(bone.GetAttribute(_MEASURED) or "{}")
-        if earlier:
-            region = _regionAgain(bone, grid, region, segment) if earlier["inRegion"] else region or "all"
-        keywords |= {"method": "binary", "spacing": keywords.get("spacing") or earlier.get("spacing")}
+        region, spacing = regions.recall(bone, grid, region, segment)
+        keywords |= {"method": "binary", "spacing": keywords.get("spacing") or spacing}
         settings, reading = records(keywords, *MEASURING)
         scan = ScanFile(job, bone, reading.spacing, grid.with_voxels(maskOf(bone, grid, boneSegment)))
         # The bone's segment does not hold the cortex, so that is not measured again.
-        where = _regionOptions(scan, region, segment, withCortex=False)
+        where = regions.options(scan, region, segment, withCortex=False)
         output = yield from job.run("trabecular", "measure", scan.path, *where, settings=[settings, reading])
-        nodes = yield from _addCompartments(scan, output, region)
+        nodes = yield from regions.addCompartments(scan, output, region)
         maps = yield from scan.addMaps(output.folder, _MAPS)
         source = sourceVolumeOf(bone)
         return self.result(
@@ -94,7 +84,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
     @blocking
     def measureCohort(self, job: Job, cohort: Node | File, region: str | None = None, **keywords: Any) -> Steps[Result]:
         """Measure every scan of a cohort table, into the folder `out`."""
-        arguments = ["--cohort", tableFile(job, cohort), *_regionOptions(None, region, None)]
+        arguments = ["--cohort", tableFile(job, cohort), *regions.options(None, region, None)]
         output = yield from self.runCohort(job, "measure", arguments, MEASURING, keywords)
         return self.result(job, output, "Trabecular cohort")
 
@@ -112,7 +102,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
         settings, ofReference, reading = records(keywords, *COMPARING)
         scan = ScanFile(job, volumeNode, reading.spacing)
         truth = ScanFile(job, reference, ofReference.reference_spacing)
-        arguments = [scan.path, truth.path, *_regionOptions(scan, region, segment)]
+        arguments = [scan.path, truth.path, *regions.options(scan, region, segment)]
         output = yield from job.run("trabecular", "compare", *arguments, settings=[settings, ofReference, reading])
         motion = scan.toWorld @ read_transform(output.folder / "transform.tfm") @ np.linalg.inv(truth.toWorld)
         transform = addTransform(motion, truth.named(f"to {volumeNode.GetName()}"))
@@ -122,7 +112,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
             nodes[name] = yield from scan.addSegmentation(output.folder / f"{name}.seg.nrrd", name)
             nodes[name].SetDisplayVisibility(name in (best, "reference"))
         for name in dice:
-            _remember(nodes[name], output.folder / f"{name}.seg.nrrd", nodes["region"], reading)
+            regions.remember(nodes[name], output.folder / f"{name}.seg.nrrd", nodes["region"], reading)
         nodes["reference"].GetDisplayNode().SetVisibility2DFill(False)
         return self.result(
             job, output, "comparison", volumeNode, segmentationNode=nodes[best], transformNode=transform, nodes=nodes
@@ -131,7 +121,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
     @blocking
     def compareCohort(self, job: Job, cohort: Node | File, region: str | None = None, **keywords: Any) -> Steps[Result]:
         """Compare the pairs in a table of subject, image and reference, and fit a correction."""
-        arguments = ["--cohort", tableFile(job, cohort), *_regionOptions(None, region, None)]
+        arguments = ["--cohort", tableFile(job, cohort), *regions.options(None, region, None)]
         output = yield from self.runCohort(job, "compare", arguments, COMPARING, keywords)
         agreement = output.summary.get("agreement")
         nodes = {"agreement": addTable(agreement, "Agreement with micro-CT")} if agreement else {}
@@ -159,7 +149,7 @@ class TrabecularSegmentLogic(AnalysisLogic):
     ) -> Steps[Result]:
         """`correct` for every scan of a cohort table."""
         arguments: list[File] = ["--cohort", tableFile(job, cohort), "--correction", Path(correction)]
-        arguments += _regionOptions(None, region, None)
+        arguments += regions.options(None, region, None)
         output = yield from self.runCohort(job, "correct", arguments, CORRECTING, keywords)
         return self.result(job, output, "Corrected cohort")
 
@@ -191,71 +181,13 @@ class TrabecularSegmentLogic(AnalysisLogic):
     ) -> Steps[Result]:
         """Run a command that segments one scan. The last of `settings` says how to read it."""
         scan = ScanFile(job, volumeNode, settings[-1].spacing)
-        where = _regionOptions(scan, region, segment)
+        where = regions.options(scan, region, segment)
         output = yield from job.run("trabecular", *command, scan.path, *where, settings=settings)
-        nodes = yield from _addCompartments(scan, output, region)
+        nodes = yield from regions.addCompartments(scan, output, region)
         if isNode(region):
-            nodes["region"] = _addCopyOfRegion(scan, (yield from aside(loadImage, Path(where[1]))))
-        bone = yield from scan.addSegmentation(output.folder / "bone.seg.nrrd", "bone")
-        _remember(bone, output.folder / "bone.seg.nrrd", nodes.get("compartments") or nodes.get("region"), settings[-1])
+            nodes["region"] = regions.addCopy(scan, (yield from aside(loadImage, Path(where[1]))))
+        bone = yield from scan.addSegmentation(path := output.folder / "bone.seg.nrrd", "bone")
+        regions.remember(bone, path, nodes.get("compartments") or nodes.get("region"), settings[-1])
         maps = yield from scan.addMaps(output.folder, _MAPS)
         title = str(output.rows[0]["method"])
         return self.result(job, output, title, volumeNode, tableNode, segmentationNode=bone, maps=maps, nodes=nodes)
-
-
-def _regionOptions(
-    scan: ScanFile | None, region: Node | str | None, segment: str | None, withCortex: bool = True
-) -> list[File]:
-    if not region or region in ("auto", "all"):
-        return ["--region", region] if region else []
-    if scan is None or not isNode(region):
-        raise InputError(f'Give the region as a node, "auto" or "all", not {region!r}.')
-    names = segmentNames(region) if isNode(region, "vtkMRMLSegmentationNode") else {}
-    if {_TRABECULAR, _CORTEX} <= {*names.values()} and names.get(segment or "", segment) in (None, _TRABECULAR):
-        chosen = [_TRABECULAR, _CORTEX] if withCortex else [_TRABECULAR]
-        return ["--region", scan.segments(region, chosen), "--segment", _TRABECULAR]
-    return ["--region", scan.mask(region, segment)]
-
-
-def _remember(bone: Node, path: Path, region: Node | None, reading: ReadSettings) -> None:
-    spacing = read_header(path).spacing if reading.spacing else None
-    bone.SetAttribute(_MEASURED, json.dumps({"inRegion": bool(region), "spacing": spacing}))
-    bone.SetNodeReferenceID(_MEASURED, region.GetID() if region else None)
-
-
-def _regionAgain(bone: Node, grid: Image, region: Node | str | None, segment: str | None) -> Node | str:
-    """Bone was only looked for inside a result's own region. Beyond it, all would count as marrow."""
-    own = bone.GetNodeReference(_MEASURED)
-    if not region or region == "auto":
-        if not own:
-            raise refusal(bone, _("The region that {name} was measured in is gone. Choose a region."))
-        return own
-    if own and region != own:
-        searched = maskOf(own, grid, _TRABECULAR if _TRABECULAR in segmentNames(own).values() else None)
-        wanted = maskOf(region, grid, segment) if isNode(region) else np.ones(grid.shape, bool)
-        # A region that was drawn on the scan's grid differs a little along its faces on a resampled one.
-        if np.count_nonzero(wanted & ~searched) > _MOST_BEYOND * np.count_nonzero(wanted):
-            message = _(
-                "{name} was segmented in a smaller or another region. "
-                "Leave the region automatic, or measure the scan in this one."
-            )
-            raise refusal(bone, message)
-    return region
-
-
-def _addCompartments(scan: ScanFile, output: Output, region: Node | str | None) -> Steps[dict[str, Node]]:
-    path = output.folder / "compartments.seg.nrrd"
-    if isNode(region) or not path.exists():
-        return {}
-    node = yield from scan.addSegmentation(path, "compartments")
-    node.GetDisplayNode().SetVisibility2DFill(False)
-    return {"compartments": node}
-
-
-def _addCopyOfRegion(scan: ScanFile, mask: Image) -> Node:
-    """The region as it was measured, since the user may move the box or edit the segment for the next run."""
-    mask = mask.with_voxels((mask.voxels == 1).view(np.uint8))
-    content = Segmentation(scan.placed(mask), (Segment(1, "Region", (0.2, 0.6, 1)),))
-    node = addSegmentation(content, scan.named("region"))
-    node.SetDisplayVisibility(False)
-    return node
