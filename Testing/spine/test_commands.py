@@ -106,6 +106,19 @@ def test_a_cohort_names_its_files_and_clashing_names_get_their_folders(bonerisk,
     assert [row["subject"] for row in rows] == ["one_F", "two_F"]
 
 
+def test_a_cohort_is_described_by_level_and_label(bonerisk, read_csv, tmp_path):
+    write_landmarks(tmp_path / "all.csv", [column("L1-L2", "a", L2=WEDGE), column("L1-L2", "b"), column("L1", "c")])
+    (tmp_path / "cohort.csv").write_text("subject,label\na,case\nb,case\nc,control\n")
+    out = bonerisk(
+        "spine", "measure", tmp_path / "all.csv", "--cohort", tmp_path / "cohort.csv", "--out", tmp_path / "m"
+    )
+    table = {(r["measure"], r["group"]): (r["people"], r["mean"]) for r in read_csv(out.folder / "descriptives.csv")}
+    assert table["L2_wedge_ratio", "label case"] == ("2", "0.86")
+    assert table["L2_fractured", "label case"] == ("2", "0.5")
+    assert ("L2_fractured", "label control") not in table
+    assert [row["label"] for row in read_csv(out.folder / "spines.csv")] == ["case", "case", "control"]
+
+
 def test_one_spine_in_two_files_is_refused(bonerisk, tmp_path):
     for name in ("a.csv", "b.tps"):
         write_landmarks(tmp_path / name, [column("L1-L2", "Ann")])

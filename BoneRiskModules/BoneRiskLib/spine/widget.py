@@ -44,6 +44,7 @@ class VertebralShapeWidget(AnalysisWidget):
             inputs=[*_SPINE_INPUTS, "model"],
             required=_NEEDS_POINTS,
             records=[ShapeScoreSettings],
+            main=["values"],
             hidden=["seed", "visits"],
             appends=True,
         ),

@@ -20,7 +20,7 @@ VERTEBRA_COLUMNS = (
     Column("posterior_height", "Hp", "", f"Between the two posterior points. {_HEIGHT}"),
     Column("height_unit", "Unit", "", "mm, or unknown."),
     Column("detector_margin", "Detector's margin", "", "Log odds above its cutoff. Check those near 0 by eye."),
-    Column("middle_placement", "Middle placement", "", "The verdict and the built-in Zs take Hm divided by this."),
+    Column("middle_placement", "Middle placement", "", "This spine's Hm over what NHANES readers would place."),
     Column("plain_grade", "Plain grade", "", "From the height loss alone: 1 from 20%, 2 from 25%, 3 above 40%."),
     Column("plain_fractured", "20% rule", "", "1 if the height loss is 20% or more."),
     Column("wedge_z", "Wedge Z", "SD", _Z),

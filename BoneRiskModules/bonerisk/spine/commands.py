@@ -20,7 +20,7 @@ from bonerisk.spine.columns import SHAPE_COLUMNS, VERTEBRA_COLUMNS
 from bonerisk.spine.geometry import PLACES, heights
 from bonerisk.spine.inputs import Failure, read_study, scan_of
 from bonerisk.spine.morphometry import Morphometry, measure
-from bonerisk.spine.readers import reader_agreement
+from bonerisk.spine.readers import reader_agreement, reader_figures
 from bonerisk.spine.settings import ConvertSettings, MorphometrySettings, ShapeScoreSettings, ShapeTrainSettings
 from bonerisk.study.folder import folder_names
 from bonerisk.study.overview import failure_list
@@ -52,17 +52,20 @@ def measure_files(
         if not any(row.get(f"{place}_height") for row in result.rows for place in PLACES):
             raise InputError(f"No vertebra could be measured.\n{failure_list(failures)}")
         notes = [*result.notes, *_gap_notes(result), *([] if settings.levels else inputs.notes)]
+        sections, subtitle = grading_report.grading_sections(result, agreement, notes), inputs.annotations[0].title
+        files: dict[str, Sequence[Row]] = {"spines.csv": result.spine_rows, "agreement.csv": agreement}
+        if len(inputs.annotations) > 1:
+            files["descriptives.csv"], by_level = grading_report.level_descriptives(result)
+            sections, subtitle = [*sections, by_level], f"{len(inputs.annotations):,} spines"
         return run.finish(
             "Vertebral morphometry",
             [*result.rows, *({"subject": subject, "error": error} for subject, error in inputs.failures)],
-            grading_report.grading_sections(result, agreement, notes),
+            sections,
             columns=VERTEBRA_COLUMNS,
             summary={"headline": result.headline, **_counts(result), "notes": notes},
-            files={"spines.csv": result.spine_rows} | ({"agreement.csv": agreement} if agreement else {}),
+            files={name: rows for name, rows in files.items() if rows},
             failures=failures,
-            subtitle=inputs.annotations[0].title
-            if len(inputs.annotations) == 1
-            else f"{len(inputs.annotations):,} spines",
+            subtitle=subtitle,
         )
 
 
@@ -73,6 +76,7 @@ def train_model(
     study: StudySettings | None = None,
     progress: Progress = silent,
 ) -> Results:
+    """Validate and fit a shape score on a labelled cohort, and write its model.bonerisk."""
     from bonerisk.learning import finish_training
     from bonerisk.learning.sections import headline
     from bonerisk.spine import risk, risk_report
@@ -94,7 +98,7 @@ def train_model(
             summary["headline"] = f"{headline(model.performance)} The paper's method, by leave-out: {areas}."
             files["leave_out_risks.csv"] = result.comparison.subject_rows
             sections.append(risk_report.comparison_section(result.comparison, summary["leave_out"]))
-        if readers := risk.reader_figures(result, inputs.classes):
+        if readers := reader_figures(result.training.rows, inputs.classes):
             summary["readers"] = readers
             sections.append(risk_report.reader_section(readers))
         return finish_training(
@@ -199,12 +203,11 @@ def _faults(result: Morphometry) -> list[Failure]:
 
 
 def _gap_notes(result: Morphometry) -> list[str]:
-    spines = result.spines
-    gaps = [
-        (item.title, spines.problem(spine, LEVELS[level]))
-        for spine, level in np.argwhere(np.isnan(result.values["grade"]) & np.isin(LEVELS, result.levels))
-        if LEVELS[level] in (item := spines.annotations[spine]).levels and LEVELS[level] not in spines.faults[spine]
-    ]
+    spines, gaps = result.spines, []
+    for spine, index in np.argwhere(np.isnan(result.values["grade"]) & np.isin(LEVELS, result.levels)).tolist():
+        item, level = spines.annotations[spine], LEVELS[index]
+        if level in item.levels and level not in spines.faults[spine]:
+            gaps.append((item.title, spines.problem(spine, level)))
     return [f"Not graded, for want of points:\n{failure_list(gaps, _MOST_NAMED)}"] if gaps else []
 
 

@@ -39,7 +39,7 @@ _BEYOND_BENDING_DEG = -7
 _LEAST_WEIGHT = 10
 REVERSED = (
     "Anterior and posterior look swapped throughout: the spine is wedged the wrong way round. "
-    "Exchange those points' labels or, if they are right, give --trust-facing."
+    "Exchange those points' labels or, if they are right, use --trust-facing."
 )
 
 
@@ -110,11 +110,9 @@ def reversed_spines(solid: np.ndarray) -> Iterator[Fault]:
     """
     points = facing_right(solid)[0]
     bodies, whole = forward_wedging(points)
-    for spine in np.flatnonzero(
-        (whole < _BEYOND_BENDING_DEG) | ((whole < REVERSED_DEG) & (bodies < _BODIES_REVERSED_DEG))
-    ):
-        for level in np.flatnonzero(np.isfinite(points[spine]).any(axis=-1)):
-            yield spine, level, REVERSED
+    mistaken = (whole < _BEYOND_BENDING_DEG) | ((whole < REVERSED_DEG) & (bodies < _BODIES_REVERSED_DEG))
+    for spine, level in np.argwhere(mistaken[:, None] & np.isfinite(points).any(axis=-1)).tolist():
+        yield spine, level, REVERSED
 
 
 def forward_wedging(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

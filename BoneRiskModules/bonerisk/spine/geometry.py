@@ -41,6 +41,7 @@ def endplates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def depths(points: np.ndarray) -> np.ndarray:
+    """From back to front: the mean length of the two endplates."""
     upper, lower = endplates(points)
     return (abs(upper) + abs(lower)) / 2
 

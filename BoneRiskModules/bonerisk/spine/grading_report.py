@@ -1,6 +1,7 @@
 """The report of `spine measure`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,14 @@ from bonerisk.report.charts import COLORS, chart
 from bonerisk.spine import builtin
 from bonerisk.spine.columns import AGREEMENT_COLUMNS, SPINE_COLUMNS, VERTEBRA_COLUMNS
 from bonerisk.spine.drawing import GRADE_COLORS, grade_color, spine_svg
+from bonerisk.spine.geometry import median
 from bonerisk.spine.morphometry import Morphometry
+from bonerisk.study.descriptives import describe, descriptive_section
 from bonerisk.study.overview import IDENTITY
 
 _MOST_DRAWN = 48
+_NOTICEABLE = 0.02
+_DESCRIBED = ("fractured", "wedge_ratio", "biconcave_ratio", "crush_ratio")
 _LISTED = (
     *("fractured", "grade", "deformity", "wedge_ratio", "biconcave_ratio", "crush_ratio"),
     *("plain_grade", "eastell_grade", "mccloskey", "lost_fraction", "incident"),
@@ -29,7 +34,7 @@ def grading_sections(result: Morphometry, agreement: Sequence[Row], notes: Seque
     about = Text(
         f"The verdict is a model's, which agrees with the readers of NHANES DXA scans at a cross-validated κ of "
         f"{figures['kappa']['whole spine']:.2f}; the plain 20% rule has {figures['plain_rule_kappa']:.2f}. "
-        "Heights alone cannot tell a fracture from other deformities, so check the images."
+        "Heights alone cannot tell a fracture from other deformities, so check the images." + _placement(result)
     )
     overview = _one_spine(result) if alone else _cohort(result)
     sections = [Section("Result", [Text(result.headline), overview[0], *map(Note, notes), *overview[1:], about])]
@@ -50,6 +55,32 @@ def grading_sections(result: Morphometry, agreement: Sequence[Row], notes: Seque
     ]
 
 
+def level_descriptives(result: Morphometry) -> tuple[list[Row], Section]:
+    """A paper's table of a cohort: each level's ratios and share of fractures, by group."""
+    columns, cells = [], []
+    for level in np.flatnonzero(np.isfinite(result.values["grade"]).any(axis=0)):
+        for column in (column for column in VERTEBRA_COLUMNS if column.name in _DESCRIBED):
+            name, label = f"{LEVELS[level]}_{column.name}", f"{LEVELS[level]} {column.label.lower()}"
+            columns.append(Column(name, label, headline=True))
+            cells.append(result.values[column.name][:, level].tolist())
+    names = [column.name for column in columns]
+    spines = [
+        {**item.fields, "subject": item.subject, **dict(zip(names, own, strict=True))}
+        for item, *own in zip(result.spines.annotations, *cells, strict=True)
+    ]
+    described = describe(spines, columns)
+    return described, replace(descriptive_section(described, columns), title="By level and group", folded=True)
+
+
+def _placement(result: Morphometry) -> str:
+    factors = median(result.values["middle_placement"])
+    moved = factors[abs(factors - 1) > _NOTICEABLE]
+    if not len(moved):
+        return ""
+    whose = "The middle heights" if len(factors) == 1 else f"In {len(moved):,} of the spines, the middle heights"
+    return f" {whose} are about {np.median(moved):.0%} of what those readers would place, which the verdict allows for."
+
+
 def _one_spine(result: Morphometry) -> list[Block]:
     (row,) = result.spine_rows
     tiles = [
@@ -62,7 +93,7 @@ def _one_spine(result: Morphometry) -> list[Block]:
         ),
     ]
     profiles = [
-        chart(partial(_ratio_profile, result, ratio, name), "The band holds the normal mean ± 3 SD.", (2.9, 4.2))
+        chart(partial(_ratio_profile, result, ratio, name), "Band: normal ± 3 SD.", (2.9, 4.2))
         for ratio, name in enumerate(("wedge", "biconcave"))
     ]
     return [Tiles(tiles), Gallery([_picture(result, 0, "Facing right, coloured by grade."), *profiles], 240)]
@@ -100,12 +131,12 @@ def _ratio_profile(result: Morphometry, ratio: int, name: str, axes: Any) -> Non
     levels = np.flatnonzero(np.isfinite(result.spines.points[0]).any(axis=1))
     mean, sd = (table[0, levels, ratio] for table in (result.normals.mean, result.normals.sd))
     places, values = np.arange(len(levels)), result.values[f"{name}_ratio"][0, levels]
+    axes.use_sticky_edges = False
     axes.barh(places, 6 * sd, 1, mean - 3 * sd, color=COLORS[0], alpha=0.15)
     axes.axvline(0.8, color=COLORS[-1], linewidth=0.8, linestyle=":")
     axes.scatter(values, places, c=[grade_color(grade) for grade in result.values["grade"][0, levels]], zorder=3)
     axes.set_yticks(places, [LEVELS[level] for level in levels])
     axes.set(xlabel=f"{name.capitalize()} ratio", ylim=(len(levels) - 0.5, -0.5))
-    axes.use_sticky_edges = False
 
 
 def _grades_by_level(result: Morphometry, axes: Any) -> None:

@@ -31,7 +31,7 @@ def padded(length: int) -> int:
 
 def scratch(rows: int, columns: int, dtype: type = np.float64) -> np.ndarray:
     """Zeros that start on a cache line."""
-    spare = np.zeros(rows * columns + _LINE_BYTES, dtype)
+    spare: np.ndarray = np.zeros(rows * columns + _LINE_BYTES, dtype)
     start = -spare.ctypes.data % _LINE_BYTES // spare.itemsize
     return spare[start : start + rows * columns].reshape(rows, columns)
 

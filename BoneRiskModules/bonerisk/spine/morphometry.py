@@ -14,7 +14,7 @@ from bonerisk.spine import builtin, ratios
 from bonerisk.spine.batches import Mapper, batches
 from bonerisk.spine.doubts import facing_doubts, placement_doubts, scale_doubts
 from bonerisk.spine.geometry import PLACES, endplates, heights, level_indices, wedge_angles
-from bonerisk.spine.placement import as_surveyed, middle_factor
+from bonerisk.spine.placement import as_placed, as_surveyed, middle_factor
 from bonerisk.spine.ratios import Normals
 from bonerisk.spine.settings import MorphometrySettings
 from bonerisk.spine.spines import Spines, upright
@@ -65,7 +65,7 @@ class Morphometry:
 
     @cached_property
     def spine_rows(self) -> list[dict[str, Any]]:
-        """A row per spine: its fractures and its curvature."""
+        """A row per spine: its fractures and its curvature, then its cohort's cells."""
         curves = {name: _cobb_angles(self.spines.points, *curve) for name, curve in _CURVES.items()}
         rows = []
         for spine, item in enumerate(self.spines.annotations):
@@ -79,7 +79,7 @@ class Morphometry:
             }
             for name, angles in curves.items():
                 row[f"{name}_deg"], row[f"{name}_levels"] = angles[spine]
-            rows.append(row)
+            rows.append(row | {name: cell for name, cell in item.fields.items() if name not in row})
         return rows
 
     @property
@@ -117,8 +117,9 @@ class Morphometry:
         if row["grade"] is None:
             return {"notes": self.spines.problem(spine, level), "error": ""}
         if row["fractured"] is None:
-            caution = " Its posterior wall is normally short, which the plain grade can take for a crush."
-            note = f"{level} has no normal table, so it gets a grade and no verdict.{caution * (level == 'L5')}"
+            note = f"{level} has no normal table, so it gets a grade and no verdict."
+            if level == "L5":
+                note += " Its posterior wall is normally short, which the plain grade can take for a crush."
             return {"notes": note, "error": ""}
         return {"notes": "", "error": ""}
 
@@ -135,10 +136,15 @@ def measure(
     """
     annotations = [landmarks] if isinstance(landmarks, Landmarks) else landmarks
     settings = settings or MorphometrySettings()
-    own_tables = _own_normals(controls, settings) if controls else None
-    parts, measures = zip(*mapper(partial(_measure_batch, own_tables, settings), batches(annotations)), strict=True)
+    tables = _own_normals(controls, settings) if controls else builtin.normal_tables()
+    parts, measures = zip(*mapper(partial(_grade_batch, settings.trust_facing), batches(annotations)), strict=True)
     spines, values = Spines.joined(parts), {name: np.concatenate([of[name] for of in measures]) for name in measures[0]}
-    normals, notes = Normals.of_each(own_tables or builtin.normal_tables(), _sexes(annotations, settings.sex)), []
+    walls, normals, notes = heights(spines.points), Normals.of_each(tables, _sexes(annotations, settings.sex)), []
+    # One's own controls were placed like these spines, so only the survey's tables need an allowance.
+    if not controls:
+        normals = as_placed(normals, middle_factor(walls, builtin.detector().normals))
+    values |= _normal_rules(ratios.z_scores(walls, normals))
+    values["body_angle_deg"], values["disc_angle_deg"] = wedge_angles(spines.points)
 
     firsts = baselines(annotations, settings.visits)
     if firsts is None:
@@ -174,15 +180,9 @@ def _sexes(annotations: Sequence[Landmarks], default: str | None = None) -> list
     return [item.fields.get("sex") or default or "" for item in annotations]
 
 
-def _measure_batch(
-    own_tables: Mapping[str, Normals] | None, settings: MorphometrySettings, annotations: Sequence[Landmarks]
-) -> tuple[Spines, dict[str, np.ndarray]]:
-    spines = upright(annotations, settings.trust_facing)
-    walls = heights(spines.points)
-    # One's own controls were placed like these spines, so only the survey's tables need an allowance.
-    compared = walls if own_tables else as_surveyed(walls, builtin.detector().normals)
-    normals = Normals.of_each(own_tables or builtin.normal_tables(), _sexes(annotations, settings.sex))
-    return spines, _grades(spines.points) | _normal_rules(ratios.z_scores(compared, normals)) | _angles(spines.points)
+def _grade_batch(trust_facing: bool, annotations: Sequence[Landmarks]) -> tuple[Spines, dict[str, np.ndarray]]:
+    spines = upright(annotations, trust_facing)
+    return spines, _grades(spines.points)
 
 
 def _grades(points: np.ndarray) -> dict[str, np.ndarray]:
@@ -220,10 +220,6 @@ def _normal_rules(z: np.ndarray) -> dict[str, np.ndarray]:
         "mccloskey": np.minimum(mccloskey, 1),
         "mccloskey_type": np.array(["", *ratios.MCCLOSKEY_TYPES])[np.nan_to_num(mccloskey).astype(int)],
     }
-
-
-def _angles(points: np.ndarray) -> dict[str, np.ndarray]:
-    return dict(zip(("body_angle_deg", "disc_angle_deg"), wedge_angles(points), strict=True))
 
 
 def _cobb_angles(points: np.ndarray, levels: Sequence[str], sign: int) -> list[tuple[float | None, str]]:

@@ -5,10 +5,12 @@ CT or MR slice it goes into the hollow, so every middle height is about 5% lower
 A habit of placing shows in all the vertebrae of a spine, and a fracture in few.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from bonerisk.spine.geometry import median
-from bonerisk.spine.ratios import Normals
+from bonerisk.spine.ratios import NORMAL_RATIOS, Normals
 
 # Up to the first, which is two SDs of the survey's own spines, a habit is that person's. From the second it is not.
 _PERSONAL, _PLACED = 0.02, 0.04
@@ -34,3 +36,9 @@ def as_surveyed(walls: np.ndarray, normals: Normals) -> np.ndarray:
     placed = walls.copy()
     placed[..., 1] /= middle_factor(walls, normals)[:, None]
     return placed
+
+
+def as_placed(normals: Normals, factors: np.ndarray) -> Normals:
+    """A table of the survey for each spine, as if that spine's reader had placed its points."""
+    scale = np.where(np.isin(NORMAL_RATIOS, ("biconcave", "middle_predicted")), factors[:, None, None], 1)
+    return replace(normals, mean=normals.mean * scale, sd=normals.sd * scale)

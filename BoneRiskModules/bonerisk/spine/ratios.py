@@ -24,7 +24,10 @@ NORMAL_RATIOS = (
     "middle_predicted",
     "posterior_predicted",
 )
+# Eastell's rule takes the first four of those.
 _EASTELL_RATIOS = 4
+# In median absolute deviations, four SDs of a normal distribution.
+_OUTLYING = 4 * 1.4826
 _NEIGHBOURS = 4
 # A neighbour whose posterior wall is this low, about 3 SD, predicts nothing.
 _CRUSHED = 0.88
@@ -55,7 +58,7 @@ class Normals:
         posterior = _level_sizes(walls[..., 2])
         ratios = np.moveaxis(normal_ratios(walls, posterior), 0, -1)
         deviations = abs(ratios - median(ratios)[..., None])
-        ratios[deviations > 4 * 1.4826 * median(deviations)[..., None]] = np.nan
+        ratios[deviations > _OUTLYING * median(deviations)[..., None]] = np.nan
         centre, kept = mean(ratios), np.maximum(np.isfinite(ratios).sum(axis=-1), 2)
         sd = np.sqrt(mean((ratios - centre[..., None]) ** 2) * kept / (kept - 1))
         return cls(centre, np.where(sd > 1e-9, sd, np.nan), posterior, count)
@@ -108,6 +111,7 @@ def height_loss(walls: np.ndarray, short_l5: bool = False) -> tuple[np.ndarray, 
 
 
 def genant_grade(loss: np.ndarray) -> np.ndarray:
+    """The limits of Genant et al. (1993) on the share of a height that is lost."""
     return np.where(np.isnan(loss), np.nan, np.sum([loss >= 0.20, loss >= 0.25, loss > 0.40], axis=0))
 
 
@@ -122,6 +126,7 @@ def normal_ratios(walls: np.ndarray, normal_posterior: np.ndarray) -> np.ndarray
 
 
 def z_scores(walls: np.ndarray, normals: Normals) -> np.ndarray:
+    """`normal_ratios` in SDs from the normal mean."""
     return (normal_ratios(walls, normals.posterior) - normals.mean) / normals.sd
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -30,8 +29,7 @@ from bonerisk.spine.scorers import make_scorer
 from bonerisk.spine.settings import ShapeScoreSettings, ShapeTrainSettings
 from bonerisk.spine.shapes import Shapes
 from bonerisk.spine.spines import Spines, upright
-from bonerisk.spine.visits import UNORDERED, first_visit
-from bonerisk.stats.roc import delong
+from bonerisk.spine.visits import at_first_visit
 from bonerisk.study.overview import failure_list
 
 MOST_IMPUTED = 3
@@ -73,19 +71,18 @@ def train(
     `mapper` runs the leave-out study, by default on all cores.
     """
     settings = settings or ShapeTrainSettings()
-    first = _at_first_visit(annotations, settings.visits)
-    if first is None:
-        raise InputError(f"Training takes each person's first visit. {UNORDERED}")
+    first = at_first_visit(annotations, settings.visits)
     spines = upright([*compress(annotations, first)], settings.trust_facing)
     levels = _training_levels(spines, settings)
     shapes, notes = Shapes.of(spines, levels), facing_doubts(spines)
     _check_learnable(shapes, classes, settings)
     if later := first.count(False):
         notes.append(f"{later:,} later visits were left out, since they may already show the outcome.")
-    if obstacle := leave_out_obstacle(shapes.scans, classes, len(levels), settings):
-        notes += [obstacle] * (settings.leave_out == "auto")
-        if settings.leave_out == "always":
-            raise InputError(obstacle)
+    obstacle = leave_out_obstacle(shapes.scans, classes, len(levels), settings)
+    if obstacle and settings.leave_out == "always":
+        raise InputError(obstacle)
+    if obstacle and settings.leave_out == "auto":
+        notes.append(obstacle)
     compared = settings.leave_out != "never" and not obstacle
 
     share = 0.1 if compared else 1
@@ -128,26 +125,10 @@ def score(
     shapes = Shapes.of(spines, population.levels)
     scoring = learning.score(model, as_real(shapes.preshapes), shapes.scans, classes, settings)
     rows = shapes.described(scoring.rows, population)
-    for row, scan in zip(rows, shapes.scans, strict=True) if settings.impute else ():
-        row["imputed_points"] = int(scan.fields["imputed_points"])
+    if settings.impute:
+        for row, scan in zip(rows, shapes.scans, strict=True):
+            row["imputed_points"] = int(scan.fields["imputed_points"])
     return ShapeScoring(replace(scoring, rows=rows), shapes, [*notes, *facing_doubts(spines), *shapes.notes])
-
-
-def reader_figures(result: ShapeTraining, classes: Sequence[str]) -> list[dict[str, Any]]:
-    """Where there are several readers, the AUC of the model's out-of-fold scores on each one's annotations."""
-    by_reader: dict[str, dict[str, tuple[bool, float]]] = {}
-    for row in result.training.rows:
-        if row["label"] in (classes[0], classes[-1]):
-            by_reader.setdefault(row.get("reader", ""), {})[row["subject"]] = row["label"] == classes[-1], row["score"]
-    rows = []
-    for reader, scores in by_reader.items() if len(by_reader) > 1 else ():
-        is_case, values = np.transpose(list(scores.values()))
-        if 2 <= is_case.sum() <= len(is_case) - 2:
-            area = delong(is_case, values)
-            rows.append(
-                {"reader": reader, "people": len(scores), "auc": area.value, "auc_low": area.low, "auc_high": area.high}
-            )
-    return rows
 
 
 def load_model(path: Path | str = builtin.LUMBAR_MODEL) -> learning.Model:
@@ -170,24 +151,11 @@ def _check_learnable(shapes: Shapes, classes: Sequence[str], settings: ShapeTrai
         raise InputError("All spines have the same shape, so there is nothing to learn. Check the landmarks.")
 
 
-def _at_first_visit(annotations: Sequence[Landmarks], order: Sequence[str]) -> list[bool] | None:
-    visits: dict[str, set[str]] = {}
-    for item in annotations:
-        visits.setdefault(item.subject, set()).add(item.fields.get("visit", ""))
-    firsts = {subject: first_visit(names, order) for subject, names in visits.items()}
-    if None in firsts.values():
-        return None
-    return [item.fields.get("visit", "") == firsts[item.subject] for item in annotations]
-
-
 def _labelled_at_first_visit(annotations: Sequence[Landmarks], order: Sequence[str]) -> list[Landmarks]:
     """Later visits are scored, but kept out of the validation."""
-    first = _at_first_visit(annotations, order)
-    if first is None:
-        raise InputError(f"A validation takes each person's first visit. {UNORDERED}")
     return [
         item if is_first else replace(item, fields={**item.fields, "label": ""})
-        for item, is_first in zip(annotations, first, strict=True)
+        for item, is_first in zip(annotations, at_first_visit(annotations, order), strict=True)
     ]
 
 

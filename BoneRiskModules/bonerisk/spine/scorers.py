@@ -79,6 +79,7 @@ class ProcrustesScorer(ShapeScorer):
 
 
 def make_scorer(method: str, seed: int = 0) -> ShapeScorer:
+    """The scorer of a `--method`."""
     return AnatomyScorer() if method == "anatomy" else ProcrustesScorer("gpa" if method == "gpa" else "dsa", seed=seed)
 
 

@@ -38,11 +38,10 @@ class Shapes:
     def of(cls, spines: Spines, levels: Sequence[str]) -> Self:
         points = spines.points[:, level_indices(levels)]
         whole = np.isfinite(points).all(axis=(1, 2))
-        failures = [
-            (spines.annotations[spine].title, " ".join(dict.fromkeys(filter(None, problems))))
-            for spine in np.flatnonzero(~whole).tolist()
-            if (problems := [spines.problem(spine, level) for level in levels])
-        ]
+        failures = []
+        for spine in np.flatnonzero(~whole).tolist():
+            problems = dict.fromkeys(spines.problem(spine, level) for level in levels)
+            failures.append((spines.annotations[spine].title, " ".join(filter(None, problems))))
         if not whole.any():
             raise InputError(f"No spine has {level_span(levels)} whole and sound.\n{failure_list(failures)}")
         verdicts = builtin.detector().judge(spines.points[whole])[0][:, level_indices(levels)]
@@ -57,7 +56,7 @@ class Shapes:
     def notes(self) -> list[str]:
         count = sum(map(bool, self.fractured))
         who = "This spine has" if len(self.scans) == 1 else f"{count:,} of {len(self.scans):,} spines have"
-        return [f"{who} a fracture among the scored levels. The score is meant for unfractured ones."] * (count > 0)
+        return [f"{who} a fracture among the scored levels. The score is meant for unfractured ones."] if count else []
 
     def described(self, rows: Sequence[Row], population: Population) -> list[dict[str, Any]]:
         parts = zip(rows, population.describe(self.preshapes), self.fractured, strict=True)

@@ -66,6 +66,7 @@ def upright(annotations: Sequence[Landmarks], trust_facing: bool = False) -> Spi
     for check in checks if trust_facing else [*checks, reversed_spines]:
         for spine, level, text in list(check(solid)):
             faults[spine].setdefault(LEVELS[level], text)
+        # The next check must not be misled by these.
         for spine, named in enumerate(faults):
             if named:
                 solid[spine, level_indices([level for level in named if level in LEVELS])] = np.nan

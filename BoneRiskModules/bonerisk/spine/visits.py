@@ -28,10 +28,20 @@ def baselines(annotations: Sequence[Landmarks], given: Sequence[str] = ()) -> np
         visits = [annotations[index].fields.get("visit", "") for index in members]
         if (first := first_visit(visits, given)) is None:
             return None
-        firsts[[index for index, visit in zip(members, visits, strict=True) if visit != first]] = members[
-            visits.index(first)
-        ]
+        later = [index for index, visit in zip(members, visits, strict=True) if visit != first]
+        firsts[later] = members[visits.index(first)]
     return firsts
+
+
+def at_first_visit(annotations: Sequence[Landmarks], given: Sequence[str] = ()) -> list[bool]:
+    """Whether each annotation is of its subject's first visit, whoever read it."""
+    visits: dict[str, set[str]] = {}
+    for item in annotations:
+        visits.setdefault(item.subject, set()).add(item.fields.get("visit", ""))
+    firsts = {subject: first_visit(names, given) for subject, names in visits.items()}
+    if None in firsts.values():
+        raise InputError(f"Training and validation take each person's first visit. {UNORDERED}")
+    return [item.fields.get("visit", "") == firsts[item.subject] for item in annotations]
 
 
 def first_visit(visits: Iterable[str], given: Sequence[str] = ()) -> str | None:
