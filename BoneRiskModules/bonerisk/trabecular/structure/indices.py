@@ -55,11 +55,11 @@ def morphometry(
     progress(0.06, "Measuring the surface")
     area = surface_area(bone, step, region)
 
+    # The trabeculae's diameter, were they all round rods. In nearly solid bone it is the pores that set the scale.
+    rod = 4 * min(bone_volume, volume - bone_volume) / area if area else 0
     # The skeleton comes first, as none of its arrays is kept.
-    rod = 4 * bone_volume / area if area else 0  # The trabeculae's diameter, were they all round rods.
     skeleton = Skeleton(bone, step, region, rod, _named(progress, 0.1, 0.35, "Thinning"))
-    # In nearly solid bone it is the pores that are rods, and set the scale.
-    nodes, termini = skeleton.nodes_and_termini(min(rod, 4 * (volume - bone_volume) / area) if area else 0)
+    nodes, termini = skeleton.nodes_and_termini(rod)
     (all_nodes, all_termini), middles = skeleton.nodes_and_termini(), skeleton.middles
     del skeleton
     calipers, notes = Calipers(bone.shape, step, region, settings.thickness), list[str]()
