@@ -15,13 +15,14 @@ from bonerisk.image import Image
 from bonerisk.io import read_cohort, read_image
 from bonerisk.learning.validation import Sample, cross_validate
 from bonerisk.stats.roc import auc, delong
+from bonerisk.texture.conditions import doubt, limits_of, sharpness_for
 from bonerisk.texture.enhancement import WHITE, stretch
 from bonerisk.texture.features import all_features, pipeline_features
 from bonerisk.texture.fractal import binned_dimension, lag_dimension
 from bonerisk.texture.patch import cut_patch
 from bonerisk.texture.pipelines import EnsembleScorer, make_scorer
 from bonerisk.texture.settings import TextureTrainSettings
-from bonerisk.texture.synthetic import fractional_brownian
+from bonerisk.texture.synthetic import bone_patch, fractional_brownian
 from bonerisk.texture.variogram import variogram_slope
 from bonerisk.threads import thread_map
 
@@ -41,6 +42,11 @@ PIPELINES: dict[str, dict[str, Any]] = {
 SHUFFLES = 200
 
 
+def describe(images: list[np.ndarray], settings: TextureTrainSettings) -> tuple[list[str], np.ndarray]:
+    rows = thread_map(lambda grey: pipeline_features(grey, settings.pipeline, settings), images)
+    return list(rows[0]), np.array([list(row.values()) for row in rows])
+
+
 class Study:
     def __init__(self, table: Path, repeats: int) -> None:
         cohort = read_cohort(table, labelled=True)
@@ -49,12 +55,8 @@ class Study:
         self.subjects = [scan.subject for scan in cohort.scans]
         self.settings = TextureTrainSettings(seed=SEED, repeats=repeats)
 
-    def describe(self, settings: TextureTrainSettings, change: Callable = np.asarray) -> tuple[list[str], np.ndarray]:
-        def features(grey: np.ndarray) -> dict[str, float]:
-            return pipeline_features(change(grey), settings.pipeline, settings)
-
-        rows = thread_map(features, self.images)
-        return list(rows[0]), np.array([list(row.values()) for row in rows])
+    def describe(self, settings: TextureTrainSettings) -> tuple[list[str], np.ndarray]:
+        return describe(self.images, settings)
 
     def scores(self, scorer: Any, features: np.ndarray) -> np.ndarray:
         """Held-out scores, a row per repeat."""
@@ -158,26 +160,51 @@ def with_twice_the_noise_power(grey: np.ndarray) -> np.ndarray:
     return np.random.default_rng(int(grey.sum())).normal(grey, noise)
 
 
+def conditions(images: list[np.ndarray], settings: TextureTrainSettings, pixel: float) -> list[dict[str, float]]:
+    sharpness = thread_map(lambda grey: sharpness_for(settings.pipeline, grey, settings), images)
+    return [{"sharpness_db": db, "region_pixels": images[0].size, "recorded_pixel_mm": pixel} for db in sharpness]
+
+
 def detector_rows(study: Study) -> Iterator[list[str]]:
-    changes: dict[str, Callable] = {
-        "Pixels 1.4 times as wide": lambda grey: with_coarser_pixels(grey, 1.4),
-        "Pixels twice as wide": lambda grey: with_coarser_pixels(grey, 2),
-        "Twice the noise power": with_twice_the_noise_power,
-        "Its own grey window, in 8 bits": lambda grey: np.rint(30 + 200 * stretch(grey, 0.01)),
-        "A blur of σ = 0.7 pixels": lambda grey: ndimage.gaussian_filter(grey, 0.7),
+    # Each change, and the width of the pixels that it records.
+    changes: dict[str, tuple[Callable, float]] = {
+        "Pixels 1.4 times as wide": (lambda grey: with_coarser_pixels(grey, 1.4), 1.4),
+        "Pixels twice as wide": (lambda grey: with_coarser_pixels(grey, 2), 2),
+        "Twice the noise power": (with_twice_the_noise_power, 1),
+        "Its own grey window, in 8 bits": (lambda grey: np.rint(30 + 200 * stretch(grey, 0.01)), 1),
+        "A blur of σ = 0.5 pixels": (lambda grey: ndimage.gaussian_filter(grey, 0.5), 1),
+        "A blur of σ = 0.7 pixels": (lambda grey: ndimage.gaussian_filter(grey, 0.7), 1),
+        "A blur of σ = 1 pixel": (lambda grey: ndimage.gaussian_filter(grey, 1), 1),
+        "The middle 300² pixels only": (lambda grey: grey[50:-50, 50:-50], 1),
+        "The middle 200² pixels only": (lambda grey: grey[100:-100, 100:-100], 1),
     }
     designs = ("ensemble", "cui, quick", "kavya")
-    yield ["The other detector has", *designs]
-    cells: dict[str, list[str]] = {change: [] for change in changes}
+    yield ["The new image has", *designs]
+    models = []
     for design in designs:
         settings = TextureTrainSettings(seed=SEED, **PIPELINES[design])
         names, features = study.describe(settings)
         scorer = make_scorer(settings.pipeline, names, settings).fit(features, study.labels)
-        before = scorer.decision_function(features)
-        for title, change in changes.items():
-            shift = (scorer.decision_function(study.describe(settings, change)[1]) - before) / before.std()
-            cells[title].append(f"{shift.mean():+.2f} ± {shift.std(ddof=1):.2f}")
-    yield from ([title, *row] for title, row in cells.items())
+        limits = limits_of(conditions(study.images, settings, 1), settings.pipeline)
+        models.append((settings, scorer, scorer.decision_function(features), limits))
+    for title, (change, pixel) in changes.items():
+        images, cells = thread_map(change, study.images), []
+        for settings, scorer, before, limits in models:
+            shift = (scorer.decision_function(describe(images, settings)[1]) - before) / before.std()
+            doubted = np.mean([bool(doubt(row, limits)) for row in conditions(images, settings, pixel)])
+            cells.append(f"{shift.mean():+.2f} ± {shift.std(ddof=1):.2f}; {doubted:.0%}")
+        yield [title, *cells]
+
+
+def size_rows() -> Iterator[list[str]]:
+    yield ["Features", "AUC from region size alone"]
+    labels = np.arange(400) % 2
+    bones = [bone_patch(0.4, seed, 200).voxels[0].astype(float) for seed in range(len(labels))]
+    images = [grey[30:-30, 30:-30] if label else grey for grey, label in zip(bones, labels, strict=True)]
+    for pipeline in ("ensemble", "cui", "kavya"):
+        sample = Sample.of(describe(images, TextureTrainSettings(pipeline=pipeline))[1], labels)
+        scores = cross_validate(EnsembleScorer(), sample, TextureTrainSettings(seed=SEED)).scores["image"]
+        yield [pipeline, f"{np.mean([auc(labels == 1, repeat) for repeat in scores]):.2f}"]
 
 
 def show(rows: Iterator[list[str]]) -> None:
@@ -195,6 +222,7 @@ def main() -> None:
     options = parser.parse_args()
     study = Study(options.cohort, options.repeats)
     show(surface_rows())
+    show(size_rows())
     show(psnr_rows(study))
     show(check_rows(study))
     show(detector_rows(study))

@@ -156,12 +156,8 @@ def test_the_cache_holds_features_alone_and_is_pruned(texture, small, tmp_path, 
     folder = tmp_path / "mine"
     results = texture("train", small[0], "--cache", folder, "--repeats", 1)
     entries = sorted(folder.iterdir())
-    names = read_csv(results.folder / "features.csv")[0].keys() - {
-        "subject",
-        "label",
-        "age",
-        *(c.name for c in CONDITIONS),
-    }
+    uncached = {"subject", "label", "age", "region_pixels", "recorded_pixel_mm"}
+    names = read_csv(results.folder / "features.csv")[0].keys() - uncached
     assert [json.loads(entry.read_text()).keys() for entry in entries] == [names] * 12
     (folder / "notes.json").write_text("The user's own.")
     for old in (folder / "notes.json", entries[0]):

@@ -114,11 +114,14 @@ def test_known_and_unknown_pixel_sizes_are_not_mixed(texture, bone_file, tmp_pat
     assert numbers(first) == numbers(second)
 
 
-def test_another_detector_gives_the_same_scales_in_mm():
+def test_a_cohort_of_two_detectors_is_measured_at_the_coarser_ones_pixel(texture, tmp_path):
     bone = 2000 * (1 + synthetic.trabecular_pattern((600, 600), 0.4, 1, pixel_size=0.02))
     fine, coarse = (Image(bone.reshape(600 // n, n, -1, n).mean((1, 3)), (0.02 * n, 0.02 * n, 1)) for n in (3, 5))
-    resampled = measure(fine, settings=TextureSettings(pixel_size=0.1)).features
-    as_it_is, coarse = measure(fine).features, measure(coarse).features
+    for name, image in {"a": fine, "b": fine, "c": coarse}.items():
+        write_image(tmp_path / f"{name}.nrrd", image)
+    resampled, _, coarse = texture("measure", *sorted(tmp_path.glob("*.nrrd")), "--no-maps").rows
+    as_it_is = measure(fine).features
+    assert resampled["pixel_size_mm"] == 0.1
     for name in ("fd_mean", "lacunarity_small", "trabecular_contrast", "variogram_slope"):
         assert resampled[name] == pytest.approx(coarse[name], rel=0.002)
     assert abs(as_it_is["fd_mean"] - coarse["fd_mean"]) > 0.1

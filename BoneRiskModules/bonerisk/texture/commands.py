@@ -187,9 +187,9 @@ def _settled(
     features = _part(ModelSettings, settings)
     if settings.in_pixels:
         return features
-    features = settle_scale(features, scans, reading, progress)
-    is_free = settings.pipelines == ("ensemble",) and not settings.pixel_size
-    return features.no_finer_than_needed() if is_free else features
+    reads_pixels = settings.pipelines != ("ensemble",)
+    features = settle_scale(features, scans, reading, progress, reads_pixels)
+    return features if reads_pixels or settings.pixel_size else features.no_finer_than_needed()
 
 
 def _with_region(cohort: Cohort, region: Path | str | None, levels: str | None) -> Cohort:

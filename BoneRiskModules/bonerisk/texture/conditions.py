@@ -14,8 +14,8 @@ from bonerisk.cohort import Scan
 from bonerisk.io.records import Row
 from bonerisk.report.blocks import Column
 from bonerisk.stats.roc import auc
-from bonerisk.texture.patch import Patch
 from bonerisk.texture.pattern import detail_of
+from bonerisk.texture.scale import NOTABLY_COARSER
 from bonerisk.texture.settings import ModelSettings, Pipeline
 
 COLUMNS = (
@@ -30,7 +30,7 @@ Limits = Mapping[str, Sequence[float]]
 _FALSE_ALARMS = 1e-4
 # A region may have half the area of the smallest in training, and four times that of the largest.
 _AREA_FACTORS = (0.5, 4.0)
-_PIXEL_FACTORS = (1 / 1.1, 1.1)
+_PIXEL_FACTORS = (1 / NOTABLY_COARSER, NOTABLY_COARSER)
 _RING_WIDTH = 1.25
 # In standard errors: two-sided p < 0.01.
 _CONFOUNDED = 2.58
@@ -51,14 +51,9 @@ _DOUBTS = {
 }
 
 
-def conditions_of(patch: Patch, pipeline: Pipeline, settings: ModelSettings) -> dict[str, float | None]:
-    """A value for each of `COLUMNS`. The papers' features read the pixels themselves, so sharpness is taken there."""
-    finest = settings.wavelength_pixels / 2 if pipeline == "ensemble" else 2
-    return {
-        "sharpness_db": sharpness(patch.grey, finest),
-        "region_pixels": patch.pixel_count,
-        "recorded_pixel_mm": patch.recorded_pixel,
-    }
+def sharpness_for(pipeline: Pipeline, region: np.ndarray, settings: ModelSettings) -> float:
+    """Just below the scales that a pipeline reads. The papers' features read the pixels themselves."""
+    return sharpness(region, settings.wavelength_pixels / 2 if pipeline == "ensemble" else 2)
 
 
 def sharpness(region: np.ndarray, finest: float) -> float:

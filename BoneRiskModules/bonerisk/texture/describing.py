@@ -18,7 +18,7 @@ from bonerisk.study import overview
 from bonerisk.study.outcome import Finished, Outcome
 from bonerisk.study.run import Run
 from bonerisk.texture.cache import FeatureCache
-from bonerisk.texture.conditions import COLUMNS, conditions_of, limits_of
+from bonerisk.texture.conditions import COLUMNS, limits_of, sharpness_for
 from bonerisk.texture.features import METHOD_VERSION, Features, pipeline_features
 from bonerisk.texture.patch import Patch, Region, cut_patch
 from bonerisk.texture.scans import by_region, outcome_of, settings_of
@@ -61,14 +61,15 @@ class Recipe:
     def describe(self, patch: Patch, cache: FeatureCache | None = None) -> tuple[Row, list[Features]]:
         """A region's conditions, and its features for each pipeline."""
 
-        def features_of(pipeline: Pipeline) -> Features:
-            compute = partial(pipeline_features, patch.grey, pipeline, self.features, patch.tilt, self.version)
-            return (
-                cache.fetch(compute, patch.grey, pipeline, self.features.as_dict(), patch.tilt) if cache else compute()
-            )
+        def compute(pipeline: Pipeline) -> Features:
+            features = pipeline_features(patch.grey, pipeline, self.features, patch.tilt, self.version)
+            return features | {"sharpness_db": sharpness_for(pipeline, patch.grey, self.features)}
 
-        features = [features_of(pipeline) for pipeline in self.pipelines]
-        return conditions_of(patch, self.pipelines[0], self.features), features
+        key = (self.features.as_dict(), patch.tilt)
+        found = [cache.fetch(partial(compute, p), patch.grey, p, *key) if cache else compute(p) for p in self.pipelines]
+        sharpness = [features.pop("sharpness_db") for features in found]
+        conditions = (sharpness[0], patch.pixel_count, patch.recorded_pixel)
+        return {column.name: value for column, value in zip(COLUMNS, conditions, strict=True)}, found
 
 
 @dataclass(frozen=True, eq=False)

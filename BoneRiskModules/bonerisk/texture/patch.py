@@ -11,19 +11,16 @@ from bonerisk.image import Image
 from bonerisk.memory import require_memory
 from bonerisk.texture.distribution import FEWEST_PIXELS
 from bonerisk.texture.outlines import Outline, fill
-from bonerisk.texture.scale import AT_THE_DETECTOR, Projection
+from bonerisk.texture.scale import AT_THE_DETECTOR, MOST_COARSER, NOTABLY_COARSER, SAME_SIZE, Projection
 from bonerisk.texture.settings import FeatureSettings, RegionSettings
 
 # A mask on the image's grid, an outline, or None for the whole image.
 Region = np.ndarray | Outline | None
 
-# Pixel sizes that agree to this share are the same.
-_SAME_SIZE = 0.005
-_NOTABLE_ENLARGEMENT, _MOST_ENLARGEMENT = 1.2, 2.0
-_MOST_SATURATED = 0.1
-_NOTABLY_SATURATED = 0.02
-_BLANK_WIDTH = 15
-_LEAST_EXPOSED = 0.25
+# Shares of a region at its darkest or brightest value.
+_NOTABLY_SATURATED, _MOST_SATURATED = 0.02, 0.1
+# Background is blank over this many pixels each way, and leaves at least this share of the image.
+_BLANK_WIDTH, _LEAST_EXPOSED = 15, 0.25
 _BYTES_PER_PIXEL = 100
 # A cubic spline would smooth the noise, and set resampled images apart from the others.
 _SPLINE_DEGREE, _SPLINE_MARGIN = 11, 24
@@ -95,7 +92,7 @@ def cut_patch(image: Image, region: Region, where: RegionSettings, features: Fea
         pixel_size = features.pixel_size or recorded_pixel
         if source == AT_THE_DETECTOR:
             notes.append("The pixel size is the detector's: the file does not say how much the bone is magnified.")
-        if (abs(own / pixel_size - 1) > _SAME_SIZE).any():
+        if (abs(own / pixel_size - 1) > SAME_SIZE).any():
             notes.append(_resampling_note(recorded_pixel, pixel_size))
             cut = _resampled(cut, pixel_size / shrinkage)
 
@@ -206,14 +203,14 @@ def _grey_values(cut: Image, within: np.ndarray) -> tuple[np.ndarray, list[str]]
 
 def _resampling_note(own: float, pixel_size: float) -> str:
     enlargement = own / pixel_size
-    if enlargement > _MOST_ENLARGEMENT * (1 + _SAME_SIZE):
+    if enlargement > MOST_COARSER * (1 + SAME_SIZE):
         raise InputError(
             f"The image's pixels of {own:.3g} mm are too coarse for an analysis at {pixel_size:.3g} mm. "
             f"Check the pixel size, or measure and train with --pixel-size {own:.3g}."
         )
     note = f"The image was resampled to {pixel_size:.4g} mm a pixel."
-    if enlargement > _NOTABLE_ENLARGEMENT:
-        note += " Its own are coarser, so the papers' features will read it as smoother than it is."
+    if enlargement > NOTABLY_COARSER:
+        note += " Its own are coarser, so it lacks the finest detail."
     return note
 
 

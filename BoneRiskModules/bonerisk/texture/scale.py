@@ -18,6 +18,10 @@ Scaled = TypeVar("Scaled", bound=FeatureSettings)
 AT_THE_DETECTOR = "at the detector"
 _SOURCES = {"patient": "from the file, in the patient", "user": "given", "file": "from the file"}
 _MOST_NAMED = 5
+# Pixel sizes that agree to this share are the same.
+SAME_SIZE = 0.005
+# Pixels this much coarser than the analysis pixel lack detail that the papers' features read, or are refused.
+NOTABLY_COARSER, MOST_COARSER = 1.1, 2.0
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,14 @@ def fit_sod_line(projections: Sequence[Projection]) -> tuple[float, float] | Non
     return round(float(slope), 6), round(float(intercept), 3)
 
 
-def settle_scale(settings: Scaled, scans: Sequence[Scan], reading: ReadSettings, progress: Progress) -> Scaled:
-    """Fill in the distance line and the median pixel size, from the scans' headers. They have sizes all or none."""
+def settle_scale(
+    settings: Scaled, scans: Sequence[Scan], reading: ReadSettings, progress: Progress, reads_pixels: bool = True
+) -> Scaled:
+    """Fill in the distance line and the analysis pixel, from the scans' headers. They have sizes all or none.
+
+    That pixel is the median. For features that read the pixels themselves, it is the coarsest where that is notably
+    coarser, since fine pixels can be joined but coarse ones not split.
+    """
     projections = []
     for number, scan in enumerate(scans):
         progress(number / len(scans), "Reading pixel sizes")
@@ -75,6 +85,10 @@ def settle_scale(settings: Scaled, scans: Sequence[Scan], reading: ReadSettings,
         )
     line = settings.sod_line or fit_sod_line([item for _, item in projections])
     sizes = sorted(item.pixel * item.shrinkage(line)[0] for _, item in projections if item.pixel)
+    if settings.pixel_size or not sizes:
+        return replace(settings, sod_line=line)
     # An actual size rather than the mean of two, so that as few images as possible are interpolated.
-    median = float(f"{sizes[len(sizes) // 2]:.6g}") if sizes else None
-    return replace(settings, sod_line=line, pixel_size=settings.pixel_size or median)
+    median = sizes[len(sizes) // 2]
+    coarsest = max(size for size in sizes if size <= MOST_COARSER * median * (1 + SAME_SIZE))
+    size = coarsest if reads_pixels and coarsest > NOTABLY_COARSER * median else median
+    return replace(settings, sod_line=line, pixel_size=float(f"{size:.6g}"))

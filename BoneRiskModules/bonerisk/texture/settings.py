@@ -59,7 +59,7 @@ class FeatureSettings(Settings):
     pixel_size: float | None = setting(
         None,
         "Analysis pixel (mm)",
-        "Resample to this size in mm. The presets' scales are multiples of it. By default, the images' median.",
+        "Resample to this size in mm. The presets' scales are multiples of it. By default, one that suits every image.",
         low=0.001,
         high=10,
     )
@@ -69,7 +69,7 @@ class FeatureSettings(Settings):
     scale_unit: Literal["pixels", "mm"] = setting(
         "pixels",
         "Unit of the sizes",
-        "Of the four sizes that can replace the preset's. Millimetres are rounded to whole pixels.",
+        "Of flat-field σ, the radii and the boxes. Millimetres are rounded to whole pixels.",
     )
     flat_field: float | None = setting(
         None, "Flat-field σ", "Shading wider than this is removed. By default, the preset's.", low=0
