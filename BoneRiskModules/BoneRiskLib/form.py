@@ -13,9 +13,7 @@ import vtk
 from slicer.i18n import tr as _
 
 from bonerisk.errors import InputError
-from bonerisk.io.settings import ReadSettings
-from bonerisk.settings import Setting, describe
-from bonerisk.study.settings import StudySettings
+from bonerisk.settings import Setting
 from BoneRiskLib.controls import Choice, Control, NodeChoice, SegmentChoice, controlOf, widgetFor
 from BoneRiskLib.logic import records
 from BoneRiskLib.scene import Node, isNode
@@ -72,10 +70,7 @@ class Form(slicer.util.VTKObservationMixin):
         self._chooser = Choice("task", ui.task)
         self._inputs = {name: self._inputControl(name) for task in tasks for name in task.inputs}
         self._settings: dict[_Slot, Control] = {}
-        for task in tasks:
-            for setting in task.settings():
-                self._addSetting(task, setting)
-        self._layOutSettings()
+        self._addSettings()
         for control in self._controls():
             control.onChange(partial(self._onEdit, control))
         scene = slicer.mrmlScene
@@ -184,6 +179,18 @@ class Form(slicer.util.VTKObservationMixin):
         widget, label = getattr(self._ui, name), getattr(self._ui, name + "Label", None)
         return SegmentChoice(name, widget, label) if name in self._segmentsOf else controlOf(name, widget, label)
 
+    def _addSettings(self) -> None:
+        for task in self._tasks:
+            for setting in task.settings():
+                self._addSetting(task, setting)
+            self._layOutSettings(task)
+        for control in self._settings.values():
+            # As rich text, a long tooltip wraps.
+            toolTip = f"<p>{html.escape(self.inOwnWords(control.widget.toolTip))}</p>"
+            control.widget.toolTip = control.label.toolTip = toolTip
+        self._layOutSettings(self.task)
+        self._chooser.onChange(lambda: self._layOutSettings(self.task))
+
     def _addSetting(self, task: Task, setting: Setting) -> None:
         slot = _slotOf(task, setting)
         if slot in self._settings:
@@ -194,23 +201,11 @@ class Form(slicer.util.VTKObservationMixin):
         assert control
         self._settings[slot] = control
 
-    def _layOutSettings(self) -> None:
-        """Rows follow the tasks' records. Under Advanced, the seed, reading and running come after the analysis."""
-        names = [(slot.setting.name, slot.isMain) for slot in self._settings]
-        general = ["seed", *(setting.name for record in (ReadSettings, StudySettings) for setting in describe(record))]
-
-        def place(slot: _Slot) -> tuple[bool, int]:
-            if slot.setting.name in general and not slot.isMain:
-                return True, general.index(slot.setting.name)
-            return False, names.index((slot.setting.name, slot.isMain))
-
-        for slot in sorted(self._settings, key=place):
-            control = self._settings[slot]
-            # As rich text, a long tooltip wraps.
-            toolTip = f"<p>{html.escape(self.inOwnWords(control.widget.toolTip))}</p>"
-            control.widget.toolTip = control.label.toolTip = toolTip
+    def _layOutSettings(self, task: Task) -> None:
+        """Put a task's settings in its order. Those of other tasks are hidden, and may share their rows."""
+        for row, setting in enumerate(task.settings()):
+            control = self._settings[slot := _slotOf(task, setting)]
             grid = (self._ui.settingsRows if slot.isMain else self._ui.advancedRows).layout()
-            row = grid.rowCount()
             grid.addWidget(control.label, row, 0)
             grid.addWidget(control.widget, row, 1)
             grid.setColumnMinimumWidth(0, _LABEL_WIDTH)

@@ -129,13 +129,13 @@ def addRocChart(path: Path) -> Node:
 
 
 def addClassChart(path: Path, rows: Sequence[Row]) -> Node:
-    """Where a few scores fall among those of the model's training classes."""
+    """Where a few scores fall among those of the model's training classes. A doubtful score has no place there."""
     curves: dict[str, Any] = {}
     for row in readRows(path):
         xs, ys = curves.setdefault(_("Training class {label}").format(label=shown(row["class"])), ([], []))
         xs.append(row["score"])
         ys.append(row["percentile"])
-    scored = [row for row in rows if row.get("score") is not None]
+    scored = [row for row in rows if row.get("score") is not None and not row.get("doubt")]
     for marked in scored if len(scored) <= _MOST_MARKED else ():
         name = " ".join(str(marked[key]) for key in ("subject", "side", "level") if marked.get(key))
         curves[name] = [marked["score"]] * 2, [0, 100]

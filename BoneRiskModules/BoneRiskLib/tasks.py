@@ -49,11 +49,11 @@ class Task:
         return f"{self.appends if isinstance(self.appends, str) else self.method}.table"
 
     def settings(self) -> list[Setting]:
-        """The main ones come first, as they are listed."""
+        """In the form's order: the main ones as they are listed, and the seed last."""
         absent = {*self.inputs, *self.hidden, *(() if "cohort" in self.inputs else _OF_COHORTS)}
         present = [setting for record in self.records for setting in describe(record) if setting.name not in absent]
         places = {name: place for place, name in enumerate(self.main)}
-        return sorted(present, key=lambda setting: places.get(setting.name, len(places)))
+        return sorted(present, key=lambda setting: (places.get(setting.name, len(places)), setting.name == "seed"))
 
     def ownerOf(self, name: str) -> str:
         """The input that another input or a setting belongs to."""

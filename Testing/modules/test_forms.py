@@ -58,6 +58,15 @@ def test_tasks_name_only_settings_that_exist(widget):
         assert not {*task.main, *task.hidden} - known, task.title
 
 
+def test_each_task_shows_its_settings_in_its_own_order(host, widget):
+    for task in widget.tasks:
+        widget.form.setValues(task=task.method)
+        slicer.app.processEvents()
+        shown = [widget.form.control(name).widget for name in task.main]
+        heights = [control.y for control in shown if control.visible]
+        assert heights == sorted(set(heights)), task.title
+
+
 def test_every_setting_comes_back_from_a_saved_scene(host, widget, tmp_path):
     def texts():
         return {

@@ -167,6 +167,14 @@ def test_a_table_comes_back_from_a_saved_scene_with_its_types(host, tmp_path):
     assert tables.rowsOf(slicer.util.getNode("results")) == [rows[0] | {"notes": "Müller, '骨'"}, rows[1]]
 
 
+def test_a_doubtful_score_is_not_placed_among_the_classes(tmp_path):
+    (tmp_path / "classes.csv").write_text("class,score,percentile\ncontrol,0.1,0\ncontrol,0.6,100\n")
+    rows = [{"subject": "sharp", "score": 0.3, "doubt": ""}, {"subject": "blurred", "score": 0.9, "doubt": "Blurred."}]
+    chart = tables.addClassChart(tmp_path / "classes.csv", rows)
+    names = [chart.GetNthPlotSeriesNode(index).GetName() for index in range(chart.GetNumberOfPlotSeriesNodes())]
+    assert names == ["Training class control", "sharp"]
+
+
 def test_slicers_own_loader_keeps_the_unit_that_a_file_states(tmp_path):
     write_image(tmp_path / "scan.nrrd", oblique(unit="scanco-native", calibration=Calibration(0.2, -390)))
     image = imageOf(slicer.util.loadVolume(tmp_path / "scan.nrrd"))
