@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +19,21 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 def column_names(rows: Iterable[Row]) -> list[str]:
     """Every key of the rows, in the order first met."""
-    return list(dict.fromkeys(name for row in rows for name in row))
+    return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
 def plain(value: Any) -> Any:
     """A value in JSON's own types, with None for an undefined number."""
     if hasattr(value, "tolist"):
         value = value.tolist()
+    # The commonest first: a table may have millions of cells.
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, (int, str)):
+        return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def write_table(path: Path, rows: Sequence[Row]) -> None:
