@@ -98,6 +98,10 @@ def shape_of(values):
     return [fullest[len(fullest) // 2], values.std(ddof=1), stats.skew(values), stats.kurtosis(values, fisher=False)]
 
 
+def miller_madow(counts):
+    return (stats.entropy(counts) + (len(counts) - 1) / (2 * counts.sum())) / np.log(2)
+
+
 def eleven_features(enhanced, scales):
     dimension, residual = binned_dimension(enhanced, *scales.fractal_radii)
     kept = dimension[residual <= np.nanquantile(residual, 0.8, method="inverted_cdf")]
@@ -105,7 +109,7 @@ def eleven_features(enhanced, scales):
     entropy = entropy_map(enhanced, *scales.entropy_radii)
     return [
         *shape_of(kept),
-        np.mean([stats.entropy(np.bincount((steps - steps.min() + start) // 11), base=2) for start in range(11)]),
+        np.mean([miller_madow(np.unique((steps + start) // 11, return_counts=True)[1]) for start in range(11)]),
         *(lacunarity(enhanced, box) for box in scales.boxes),
         *shape_of(entropy[~np.isnan(entropy)]),
     ]

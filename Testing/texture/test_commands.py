@@ -244,9 +244,11 @@ def test_a_model_names_nobody(texture, small, tmp_path):
     assert '"p1' not in text
 
 
-@pytest.mark.parametrize(("pipeline", "score"), [("ensemble", -0.2521), ("cui", -0.1569), ("kavya", 0.475)])
-def test_a_kept_model_of_format_1_scores_as_it_did(texture, pipeline, score):
-    (row,) = texture("score", KEPT / "synthetic.png", "--spacing", 0.1, "--model", KEPT / f"{pipeline}-1.bonerisk").rows
+@pytest.mark.parametrize(
+    ("model", "score"), [("ensemble-1", -0.2521), ("cui-1", -0.1569), ("kavya-1", 0.475), ("ensemble-2", 0.4204)]
+)
+def test_a_kept_model_scores_as_it_did(texture, model, score):
+    (row,) = texture("score", KEPT / "synthetic.png", "--spacing", 0.1, "--model", KEPT / f"{model}.bonerisk").rows
     assert row["score"] == pytest.approx(score, abs=1e-3)
 
 

@@ -80,7 +80,7 @@ def test_moments_mode_and_entropy_of_known_values():
     found = distribution.moments(np.arange(1.0, 6))
     assert found == pytest.approx({"mean": 3, "sd": 2.5**0.5, "skewness": 0, "kurtosis": 1.7})
     assert distribution.mode(np.array([1.0, 2.495, 2.5, 2.505, 3, 3])) == 2.5
-    assert distribution.entropy(np.arange(8.0)) == pytest.approx(3)
+    assert distribution.entropy(np.arange(8.0).repeat(1000)) == pytest.approx(3, abs=1e-3)
 
 
 @pytest.mark.parametrize("surface", [CONSTANT, PLANE], ids=["constant", "tilted"])

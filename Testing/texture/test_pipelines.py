@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-from sklearn.metrics import davies_bouldin_score
 from sklearn.svm import SVC
 
 from bonerisk.errors import InputError
@@ -15,7 +14,7 @@ from bonerisk.stats.roc import auc
 from bonerisk.texture import synthetic
 from bonerisk.texture.features import pipeline_features
 from bonerisk.texture.pipelines import EnsembleScorer, kavya, make_scorer
-from bonerisk.texture.pipelines.cui import PRESET_FEATURES, choose_scales, davies_bouldin
+from bonerisk.texture.pipelines.cui import PRESET_FEATURES, choose_scales
 from bonerisk.texture.pipelines.nca import hold_ballot, nca_weights
 from bonerisk.texture.pipelines.svm import KERNELS, Candidate, Machine, tune
 from bonerisk.texture.settings import PRESETS, TextureTrainSettings
@@ -88,9 +87,9 @@ def test_the_better_half_of_the_rounds_gives_21_points_each():
 
 
 def test_davies_bouldin_and_fisher_ratio():
-    assert davies_bouldin(np.array([[0], [2], [10], [12]]), np.array([0, 0, 1, 1])) == pytest.approx(0.2)
-    X, y = cohort(3, effect=1)
-    assert davies_bouldin(X, y) == pytest.approx(davies_bouldin_score(X, y))
+    X = np.array([[0, 7, 0], [2, 7, 4], [10, 7, 10], [12, 7, 14]])
+    table, _ = choose_scales(("lacunarity@2", "lacunarity@3", "lacunarity@4"), X, np.array([0, 0, 1, 1]))
+    assert [row["Davies–Bouldin"] for row in table] == pytest.approx([0.2, np.inf, 0.4])
     assert kavya.fisher_ratios(np.array([[-1], [0], [1], [1], [2], [3]]), np.repeat([0, 1], 3)) == pytest.approx(2)
 
 
@@ -196,6 +195,7 @@ def test_the_fewest_people_missing_values_and_a_model_file(design, tmp_path):
         ({"preset": "osteopenia-normal"}, "--preset belongs to --pipeline cui"),
         ({"pipeline": "kavya", "wavelength": 1}, "--wavelength belongs to --pipeline ensemble"),
         ({"pipeline": "cui", "pair_presets": True, "boxes": "2,3"}, "leave out --boxes"),
+        ({"pipeline": "cui", "search_scales": True, "boxes": "2,3"}, "chooses the radii and the boxes"),
         ({"boxes": "3"}, "two numbers"),
         ({"boxes": "4,3"}, "smaller width first"),
         ({"boxes": "0.3,0.4"}, "whole pixels. For millimetres, add --scale-unit mm"),

@@ -23,16 +23,17 @@ def grey_levels(region: np.ndarray) -> np.ndarray:
 
 def cooccurrence(levels: np.ndarray) -> np.ndarray:
     """Counts of each ordered pair of levels, one matrix per angle. Pairs that leave the region are not counted."""
-    padded = np.full(np.add(levels.shape, 2), LEVELS, np.uint8)
+    height, width = levels.shape
+    padded = np.full((height + 2, width + 2), LEVELS, np.uint8)
     padded[1:-1, 1:-1] = levels
 
     def count(start: int, stop: int) -> np.ndarray:
         counts = np.zeros(_BASE**4, np.int64)
-        _count_blocks(padded[start : stop + 1], np.empty(padded.shape[1] - 1, np.uint16), counts)
+        _count_blocks(padded[start : stop + 1], np.empty(width + 1, np.uint16), counts)
         return counts
 
     # All four pairs lie within a 2 × 2 block, a b over c d, so one pass over the image serves them all.
-    blocks = reduce(np.add, in_slabs(count, len(padded) - 1, 1 + _SLAB_PIXELS // padded.shape[1])).reshape([_BASE] * 4)
+    blocks = reduce(np.add, in_slabs(count, height + 1, 1 + _SLAB_PIXELS // width)).reshape([_BASE] * 4)
     return np.array([np.einsum(f"abcd->{pair}", blocks) for pair in ("cd", "cb", "ca", "da")])[:, :LEVELS, :LEVELS]
 
 

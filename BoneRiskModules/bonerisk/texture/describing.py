@@ -20,7 +20,8 @@ from bonerisk.study.run import Run
 from bonerisk.texture.cache import FeatureCache
 from bonerisk.texture.conditions import COLUMNS, limits_of, sharpness_for
 from bonerisk.texture.features import METHOD_VERSION, Features, pipeline_features
-from bonerisk.texture.patch import Patch, Region, cut_patch
+from bonerisk.texture.patch import Patch, cut_patch
+from bonerisk.texture.planes import Region
 from bonerisk.texture.scans import by_region, outcome_of, settings_of
 from bonerisk.texture.sections import region_picture
 from bonerisk.texture.settings import ModelSettings, Pipeline, RegionSettings

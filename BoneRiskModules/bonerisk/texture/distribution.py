@@ -45,7 +45,9 @@ def entropy(values: np.ndarray) -> float:
     Cui et al. take 65,536 bins. Few regions fill those, so that entropy mostly counts the region's pixels.
     """
     counts, _ = _window_counts(values)
-    return bits(counts / len(values)) / _WINDOW_STEPS
+    # Miller and Madow's correction for the shortfall of a finite sample.
+    shortfall = (np.count_nonzero(counts) / _WINDOW_STEPS - 1) / (2 * len(values) * math.log(2))
+    return bits(counts / len(values)) / _WINDOW_STEPS + float(shortfall)
 
 
 def bits(shares: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bonerisk.compiled import fast_kernel
+from bonerisk.compiled import bare_kernel
 from bonerisk.texture import distribution
 from bonerisk.texture.filters import box_mean, disc_size, disc_widths, inside, over_rows
 
@@ -125,13 +125,13 @@ def _binned_steps(slab: np.ndarray, margin: int, radius: int, width: float) -> n
     positions = margin + np.round(width * np.arange(-radius, radius + 2), 9)
     # At a whole position both ends are one pixel, so that a NaN next to it does no harm.
     between = np.floor(positions).astype(np.int64), np.ceil(positions).astype(np.int64), positions % 1
-    total = np.zeros(np.subtract(slab.shape, 2 * margin))
+    total = np.zeros((len(slab) - 2 * margin, slab.shape[1] - 2 * margin))
     room = np.empty(slab.shape[1]), np.empty((2, len(positions), total.shape[1]))
     _add_binned_steps(box_mean(slab, width), *between, disc_widths(radius), *room, total)
     return total / disc_size(radius)
 
 
-@fast_kernel
+@bare_kernel
 def _add_binned_steps(
     means: np.ndarray,
     before: np.ndarray,

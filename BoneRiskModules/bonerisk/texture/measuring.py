@@ -9,7 +9,8 @@ import numpy as np
 from bonerisk import __version__
 from bonerisk.image import Image
 from bonerisk.texture.features import all_features
-from bonerisk.texture.patch import Patch, Region, cut_patch
+from bonerisk.texture.patch import Patch, cut_patch
+from bonerisk.texture.planes import Region
 from bonerisk.texture.settings import TextureSettings
 
 

@@ -10,6 +10,9 @@ from bonerisk.errors import InputError
 from bonerisk.image import Image
 from bonerisk.io.landmarks.record import IA, IP, SA, SP, Landmarks
 
+# A smaller outline may miss most pixel centres and still lie on the image.
+_SPECK_PIXELS = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Outline:
@@ -93,7 +96,7 @@ def fill(outline: Outline, plane: Image) -> np.ndarray:
         flips[rows, np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).clip(0, width).astype(int)] ^= True
     mask = np.logical_xor.accumulate(flips, axis=1)[:, :-1]
     area = abs(ring[:, 0] @ np.roll(ring[:, 1], 1) - ring[:, 1] @ np.roll(ring[:, 0], 1)) / 2
-    if not outline.hull and area > 100 and mask.sum() < area / 2:
+    if not outline.hull and area > _SPECK_PIXELS and mask.sum() < area / 2:
         raise InputError(
             "The region lies mostly off the image. Check that it was drawn on this one, at this pixel size."
         )

@@ -10,17 +10,13 @@ from bonerisk.grid import bounding_box, respace
 from bonerisk.image import Image
 from bonerisk.memory import require_memory
 from bonerisk.texture.distribution import FEWEST_PIXELS
-from bonerisk.texture.outlines import Outline, fill
+from bonerisk.texture.outlines import Outline
+from bonerisk.texture.planes import NOTABLY_SATURATED, Region, plane_and_mask
 from bonerisk.texture.scale import AT_THE_DETECTOR, MOST_COARSER, NOTABLY_COARSER, SAME_SIZE, Projection
 from bonerisk.texture.settings import FeatureSettings, RegionSettings
 
-# A mask on the image's grid, an outline, or None for the whole image.
-Region = np.ndarray | Outline | None
-
-# Shares of a region at its darkest or brightest value.
-_NOTABLY_SATURATED, _MOST_SATURATED = 0.02, 0.1
-# Background is blank over this many pixels each way, and leaves at least this share of the image.
-_BLANK_WIDTH, _LEAST_EXPOSED = 15, 0.25
+# The share of a region at its darkest or brightest value.
+_MOST_SATURATED = 0.1
 _BYTES_PER_PIXEL = 100
 # A cubic spline would smooth the noise, and set resampled images apart from the others.
 _SPLINE_DEGREE, _SPLINE_MARGIN = 11, 24
@@ -66,7 +62,7 @@ class Patch:
 
 def cut_patch(image: Image, region: Region, where: RegionSettings, features: FeatureSettings) -> Patch:
     """Take the region's slice and pixels, check them, and resample them to the analysis pixel."""
-    plane, mask = _plane_and_mask(image, region, where.slice)
+    plane, mask = plane_and_mask(image, region, where.slice)
     if not (count := np.count_nonzero(mask)):
         raise InputError("The region does not overlap the image. Check that it was drawn on this one.")
     _require_size(mask)
@@ -123,61 +119,6 @@ def _facing_right(cut: Image, region: Region, mirror: bool) -> tuple[Image, floa
     return cut, outline.tilt(cut) if outline else 0.0
 
 
-def _plane_and_mask(image: Image, region: Region, chosen: int | None) -> tuple[Image, np.ndarray]:
-    if isinstance(region, np.ndarray):
-        region = region[None] if region.ndim == 2 else region
-        if region.shape != image.shape:
-            raise InputError(f"The mask has shape {region.shape} and the image {image.shape}. They must match.")
-        if not region.any():
-            raise InputError("The region is empty.")
-    axis, index = _slice_of(image, region, chosen)
-    order = [axis, *(other for other in range(3) if other != axis)]
-    columns = [2 - other for other in reversed(order)]
-    thin = image.crop((*[slice(None)] * axis, slice(index, index + 1), *[slice(None)] * (2 - axis)))
-    spacing = tuple(np.take(thin.spacing, columns))
-    plane = replace(thin, voxels=thin.voxels.transpose(order), spacing=spacing, direction=thin.direction[:, columns])
-    if region is None:
-        return plane, _exposed_part(plane.voxels[0])
-    return plane, fill(region, plane) if isinstance(region, Outline) else region.take(index, axis) != 0
-
-
-def _exposed_part(grey: np.ndarray) -> np.ndarray:
-    """All of an image but for blank background. Ragged saturation is no background, and stays to be refused."""
-    clipped = (grey == grey.min()) | (grey == grey.max())
-    if clipped.mean() > _NOTABLY_SATURATED:
-        rest = ~ndimage.maximum_filter(ndimage.minimum_filter(clipped, _BLANK_WIDTH), 2 * _BLANK_WIDTH + 1)
-        if rest.mean() >= _LEAST_EXPOSED and clipped[rest].mean() <= _NOTABLY_SATURATED:
-            return rest
-    return np.ones(grey.shape, bool)
-
-
-def _slice_of(image: Image, region: Region, chosen: int | None) -> tuple[int, int]:
-    """The array axis and index of the slice to analyse."""
-    index: int | None
-    if 1 in image.shape:
-        axis, index = image.shape.index(1), chosen or 0
-    elif region is None:
-        axis, index = 0, chosen
-    else:
-        if isinstance(region, Outline):
-            indices = image.indices(region.points)
-            first, last = indices.min(0), indices.max(0)
-        else:
-            first, last = np.array([(part.start, part.stop - 1) for part in bounding_box(region != 0)]).T
-        axis = int(np.argmin(last - first))
-        flat = (last - first)[axis] < 1 or (isinstance(region, Outline) and region.hull)
-        index = round((first + last)[axis] / 2) if flat and chosen is None else chosen
-        axis = axis if flat else 0
-    if index is None:
-        raise InputError(
-            f"The image has {image.shape[0]:,} slices, and texture is measured on one. "
-            "Draw the region within one slice, or choose one with --slice."
-        )
-    if not 0 <= index < image.shape[axis]:
-        raise InputError(f"There is no slice {index}: they run from 0 to {image.shape[axis] - 1}.")
-    return axis, index
-
-
 def _grey_values(cut: Image, within: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """The values as floats that are not negative, NaN outside the region, with notes on them."""
     grey = cut.voxels[0].astype(float)
@@ -189,7 +130,7 @@ def _grey_values(cut: Image, within: np.ndarray) -> tuple[np.ndarray, list[str]]
     clipped = f"{share:.0%} of the region's pixels are at its darkest or brightest value"
     if share > _MOST_SATURATED:
         raise InputError(f"{clipped}: it is saturated or blank there. Draw a region inside well-exposed bone.")
-    if share > _NOTABLY_SATURATED:
+    if share > NOTABLY_SATURATED:
         notes.append(f"{clipped}, so part of it may be saturated.")
     if cut.unit == "hu":
         # Flat-fielding divides, so zero must mean no attenuation.

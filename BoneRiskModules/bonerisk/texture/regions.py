@@ -16,7 +16,7 @@ from bonerisk.io.names import extension
 from bonerisk.io.sources import identify
 from bonerisk.io.tables.sheets import TABLE_SUFFIXES
 from bonerisk.texture.outlines import Outline, from_box, from_corners, from_vertebra
-from bonerisk.texture.patch import Region
+from bonerisk.texture.planes import Region
 
 _LUMBAR = ("L1", "L2", "L3", "L4")
 _CURVE_STEPS = 16

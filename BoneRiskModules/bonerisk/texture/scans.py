@@ -14,7 +14,8 @@ from bonerisk.io.tables.labels import meaning
 from bonerisk.progress import Progress
 from bonerisk.study.outcome import Outcome
 from bonerisk.texture.measuring import measure
-from bonerisk.texture.patch import Patch, Region
+from bonerisk.texture.patch import Patch
+from bonerisk.texture.planes import Region
 from bonerisk.texture.regions import read_regions
 from bonerisk.texture.sections import map_sections, region_picture
 from bonerisk.texture.settings import RegionSettings, TextureSettings

@@ -10,6 +10,7 @@ from bonerisk.settings import SeededSettings, Settings, setting
 Pipeline = Literal["ensemble", "cui", "kavya"]
 CUI_SCALES = ("preset", "scale_unit", "flat_field", "dehaze", "fractal_radii", "entropy_radii", "boxes")
 CUI_TRAINING = ("search_scales", "pair_presets", "quick", "rounds", "trials")
+_SEARCHED = ("fractal_radii", "entropy_radii", "boxes")
 _SELECTIONS = {"ensemble": (), "cui": ("ballot", "preset"), "kavya": ("fisher", "wrapper", "sets", "preset")}
 
 
@@ -211,6 +212,8 @@ class TextureTrainSettings(RegionSettings, ModelSettings, TrainSettings, Pipelin
                 raise InputError(f"{idle[0]} belongs to --pipeline {pipeline}.")
         if self.pair_presets and (clash := [given[name] for name in (*CUI_SCALES, "search_scales") if name in given]):
             raise InputError(f"--pair-presets sets every scale, so leave out {clash[0]}.")
+        if self.search_scales and (clash := [given[name] for name in _SEARCHED if name in given]):
+            raise InputError(f"--search-scales chooses the radii and the boxes, so leave out {clash[0]}.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -93,16 +93,10 @@ class CuiScorer(FeatureScorer):
         return {"Scales": self.scales_, "Ballot": self.ballot_, "Support vector machine": [svm]}
 
 
-def davies_bouldin(Z: np.ndarray, y: np.ndarray) -> float:
-    """The two classes' mean distances to their centroids, summed, over the distance between the centroids."""
-    classes = Z[y == 0], Z[y == 1]
-    scatter = sum(np.linalg.norm(rows - rows.mean(0), axis=1).mean() for rows in classes)
-    apart = np.linalg.norm(classes[0].mean(0) - classes[1].mean(0))
-    return float(scatter / apart) if apart else np.inf
-
-
 def choose_scales(names: tuple[str, ...], Z: np.ndarray, y: np.ndarray) -> tuple[list[Row], dict[str, int]]:
     """Every candidate's index, and the column of each feature at its family's best scale (lacunarity's best two)."""
+    from sklearn.metrics import davies_bouldin_score
+
     columns = {name: column for column, name in enumerate(names) if "@" not in name}
     candidates: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
     for column, name in enumerate(names):
@@ -111,7 +105,10 @@ def choose_scales(names: tuple[str, ...], Z: np.ndarray, y: np.ndarray) -> tuple
             candidates[_FAMILIES[feature.partition("_")[0]]][scale][feature] = column
     table: list[Row] = []
     for family, by_scale in candidates.items():
-        indices = {scale: davies_bouldin(Z[:, list(found.values())], y) for scale, found in by_scale.items()}
+        # scikit-learn gives 0, the best index, to features that do not vary.
+        indices = {
+            scale: davies_bouldin_score(Z[:, list(found.values())], y) or np.inf for scale, found in by_scale.items()
+        }
         best = sorted(indices, key=indices.__getitem__)[: 2 if family == "lacunarity box" else 1]
         table += [{"family": family, "scale": s, "Davies–Bouldin": i, "chosen": s in best} for s, i in indices.items()]
         if len(best) == 1:

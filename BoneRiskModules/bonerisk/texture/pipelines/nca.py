@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bonerisk.compiled import fast_kernel
+from bonerisk.compiled import bare_kernel
 from bonerisk.memory import require_memory
 from bonerisk.texture.pipelines.base import inner_folds
 from bonerisk.threads import thread_count, thread_map
@@ -87,6 +87,8 @@ class _Pairs(NamedTuple):
 
 
 class _Neighbours:
+    """Training rows, ready for a fit at any penalty. One thread may use it at a time."""
+
     def __init__(self, Z: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
         first, second = np.triu_indices(len(y), 1)
         gaps = np.ascontiguousarray(abs(Z[first] - Z[second]).T, np.float32)
@@ -101,7 +103,7 @@ class _Neighbours:
         return abs(weights)
 
 
-@fast_kernel
+@bare_kernel
 def _loss(weights: np.ndarray, pairs: _Pairs, room: tuple, penalty: float, gradient: np.ndarray) -> float:
     """Penalty × Σ w² less the mean chance of a neighbour of one's own class. Fills in its `gradient`."""
     gaps, barrier, y = pairs
@@ -125,7 +127,7 @@ def _loss(weights: np.ndarray, pairs: _Pairs, room: tuple, penalty: float, gradi
     return loss
 
 
-@fast_kernel
+@bare_kernel
 def _decay(distance: float) -> float:
     """exp(−distance), as the 1024th power of a short series. Unlike a call to exp, that vectorises."""
     x = -min(distance, _OUT_OF_REACH) * (1 / 1024)
@@ -135,7 +137,7 @@ def _decay(distance: float) -> float:
     return power if distance < _OUT_OF_REACH else 0.0
 
 
-@fast_kernel
+@bare_kernel
 def _chance(closeness: np.ndarray, y: np.ndarray, total: np.ndarray, own: np.ndarray, slopes: np.ndarray) -> float:
     """The mean chance of a neighbour of one's own class. `slopes` gets how their sum changes with each distance."""
     count, start, chance = len(y), 0, 0.0
@@ -165,11 +167,11 @@ def _chance(closeness: np.ndarray, y: np.ndarray, total: np.ndarray, own: np.nda
     return chance
 
 
-@fast_kernel
+@bare_kernel
 def _minimise(
     weights: np.ndarray, pairs: _Pairs, room: tuple, penalty: float, inverse: np.ndarray, vectors: np.ndarray
 ) -> None:
-    """BFGS, in place. A ballot takes 6,000 fits, and scipy's optimiser would cost more than their losses."""
+    """BFGS, in place. A ballot takes 6,000 fits, and with scipy's optimiser each takes three times as long."""
     size = len(weights)
     trial, step, gradient, change, bent = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
     loss = lower = _loss(weights, pairs, room, penalty, gradient)
@@ -196,7 +198,7 @@ def _minimise(
         _learn_curvature(inverse, step, change, bent, number == 0)
 
 
-@fast_kernel
+@bare_kernel
 def _learn_curvature(inverse: np.ndarray, step: np.ndarray, change: np.ndarray, bent: np.ndarray, first: bool) -> None:
     """The BFGS update of the inverse Hessian, from a step and the change in gradient that it brought."""
     curvature = _dot(step, change)
@@ -212,7 +214,7 @@ def _learn_curvature(inverse: np.ndarray, step: np.ndarray, change: np.ndarray, 
             inverse[i, j] += (gain * step[i] * step[j] - bent[i] * step[j] - step[i] * bent[j]) / curvature
 
 
-@fast_kernel
+@bare_kernel
 def _dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for index in range(len(first)):
