@@ -11,6 +11,7 @@ from bonerisk.imaging.blocks import coarsened
 from bonerisk.io import read_image, write_image
 from bonerisk.trabecular import TrabecularSettings, measure
 from bonerisk.trabecular.clinical import Protocol, compare, simulate
+from bonerisk.trabecular.clinical.correction import Correction, Line
 from bonerisk.trabecular.wholebone.synthetic import long_bone
 
 SCANNER = ("--blur-fwhm", "0.4,0.4,0.5", "--marrow", 0, "--bone", 1800)
@@ -60,10 +61,10 @@ def test_restore_never_takes_its_inputs_from_the_reference(plates):
 
 
 def test_a_cortex_that_only_the_scan_shows_stays_out_of_the_common_region():
-    bone, labels = long_bone(radius=3.6, wall=1.0, flare=0, length=3.6, voxel_size=0.08, seed=6)
-    cube = np.s_[:, 32:96, 32:96]
-    reference = bone.with_voxels(bone.voxels & (labels == 1) | np.roll(bone.voxels & (labels == 1), 64, (1, 2)))
-    reference = reference.crop(cube)
+    shape = {"radius": 3.6, "flare": 0, "length": 3.6, "voxel_size": 0.08, "seed": 6}
+    bone, labels = long_bone(wall=1.0, **shape)
+    # The same plates, which run on into the cube's corners where the scan has cortex.
+    reference = long_bone(wall=0, **shape)[0].crop(np.s_[:, 32:96, 32:96])
     scan = simulate(bone, Protocol(blur_fwhm=0.3, voxel_size=0.12, slice_thickness=0)).scan
     settings = TrabecularSettings(method="restore", blur_fwhm=0.3, marrow=0, bone=1800)
     result = compare(scan, reference, settings=settings)
@@ -100,6 +101,17 @@ def test_a_saved_correction_brings_a_new_scan_nearer_the_truth(study, bonerisk, 
         bonerisk(*arguments, "--method", "fch", "--out", tmp_path / "other")
 
 
+def test_a_correction_takes_the_marrow_level_of_a_new_scan(study, bonerisk, tmp_path):
+    settings = TrabecularSettings(blur_fwhm=(0.4, 0.4, 0.5), marrow=0, bone=1800, sensitivity=False).as_dict()
+    unchanged = Correction({"restore": {"bv_tv": Line(1, 0, 0, 1, 0)}}, settings, Protocol().voxel_size)
+    (tmp_path / "correction").write_bytes(unchanged.to_bytes())
+    truth = read_image(study / "bone5.nrrd")
+    write_image(tmp_path / "fatty.nrrd", simulate(truth, Protocol(marrow=-100)).scan)
+    arguments = (tmp_path / "fatty.nrrd", "--correction", tmp_path / "correction", "--marrow=-100")
+    (row,) = bonerisk("trabecular", "correct", *arguments, "--out", tmp_path / "out").rows
+    assert row["corrected_bv_tv"] == pytest.approx(truth.voxels.mean(), rel=0.04)
+
+
 def test_bad_pairs_are_named(study, bonerisk, tmp_path):
     scan, reference = study / "new/simulated.nrrd", study / "bone5.nrrd"
     write_image(tmp_path / "sizeless.nrrd", replace(read_image(reference), has_spacing=False))
@@ -118,8 +130,11 @@ def test_by_default_a_limb_is_split_and_restored(bonerisk, read_csv, tmp_path):
     write_image(tmp_path / "limb.nrrd", simulate(bone, Protocol(voxel_size=(0.12, 0.12, 0.2))).scan)
     (row,) = bonerisk("trabecular", "measure", tmp_path / "limb.nrrd", "--out", tmp_path / "out").rows
     assert row["method"] == "restore"
-    assert row["bv_tv"] == pytest.approx(bone.voxels[labels == 1].mean(), rel=0.1)
+    found = match_labels(read_image(tmp_path / "out/compartments.seg.nrrd"), bone) == 1
+    assert found[labels == 1].mean() > 0.9
+    assert row["bv_tv"] == pytest.approx(bone.voxels[found].mean(), rel=0.1)
     assert row["ct_th_mm"] == pytest.approx(1.2, rel=0.15)
+    assert np.isnan(row["ct_po"])
     assert len(read_csv(tmp_path / "out/sensitivity.csv")) == 6
 
 

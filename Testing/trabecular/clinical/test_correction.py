@@ -33,6 +33,7 @@ def test_only_lines_that_predict_are_saved(tmp_path):
     correction = read_correction(tmp_path / "file")
     assert correction.apply({"method": "otsu", "bv_tv": 0.42}) == ({"corrected_bv_tv": pytest.approx(0.16)}, [])
     assert correction.apply({"method": "otsu", "bv_tv": 0.02}) == ({"corrected_bv_tv": 0}, ["bv_tv"])
+    assert agreement(values, 1 - values).line() is None
     assert fit_correction([unrelated, agreement(values[:4], values[:4])], {}, (0.1,) * 3) is None
 
 

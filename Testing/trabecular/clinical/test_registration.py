@@ -1,10 +1,11 @@
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pytest
 
 from bonerisk.errors import InputError
+from bonerisk.grid import corners
+from bonerisk.imaging.motions import carry
 from bonerisk.io import read_image
 from bonerisk.trabecular.clinical import Protocol, simulate
 from bonerisk.trabecular.clinical.registration import register
@@ -14,8 +15,7 @@ HALF_A_PIXEL = 0.049
 
 
 def corner_error(reference, found, true):
-    corners = np.c_[reference.points(list(product(*[(0, n - 1) for n in reference.shape]))), np.ones(8)]
-    return np.linalg.norm(corners @ (found - true).T, axis=1).max()
+    return np.linalg.norm(carry(found - true, corners(reference)), axis=1).max()
 
 
 @pytest.mark.parametrize(("seed", "blur", "margin"), [(1, 0.3, 0), (2, 0.5, 2), (3, 0.7, 1)])

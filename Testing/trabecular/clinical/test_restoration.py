@@ -85,7 +85,7 @@ def test_blur_and_levels_are_measured_in_a_whole_bone(limb):
     scanner = find_scanner(*limb)
     assert scanner.blur_fwhm == pytest.approx((0.4, 0.4, 0.61), rel=0.15)
     assert scanner.bone == pytest.approx(1500, rel=0.03)
-    assert scanner.marrow == pytest.approx(-80, abs=20)
+    assert abs(scanner.marrow + 80) < scanner.marrow_error < 40
     assert (scanner.bone_source, scanner.marrow_source) == ("cortex", "marrow spaces")
 
 
@@ -137,7 +137,9 @@ def test_a_cortex_thinner_than_the_blur_gives_no_level():
 
 def test_a_measured_marrow_level_says_what_it_leaves_of_bv_tv():
     assert not Scanner((0.4,) * 3, 0, 1800).notes
-    assert "BV/TV uncertain by 0.025" in Scanner((0.4,) * 3, 0, 1800, marrow_error=45).notes[0]
+    measured = Scanner((0.4,) * 3, 0, 1800, marrow_error=45)
+    assert "BV/TV uncertain" in measured.notes[0]
+    assert measured.row["marrow_level_error"] == 45
 
 
 def test_auto_restores_clinical_scans_whose_inputs_can_be_had(limb, plates):

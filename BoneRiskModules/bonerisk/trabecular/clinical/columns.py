@@ -10,6 +10,9 @@ COLUMNS = (
         for axis in "xyz"
     ),
     Column("marrow_level", "Marrow level", "", "The voxel value taken for pure marrow."),
+    Column(
+        "marrow_level_error", "Marrow level ±", "", "How far a measured marrow level may be off, in 19 cases of 20."
+    ),
     Column("bone_level", "Bone level", "", "The voxel value taken for solid bone."),
     Column("restore_inputs", "Sources", "", "Where the blur and the two levels came from."),
     Column("bv_tv_sensitivity_pct", "Sensitivity of BV/TV", "%", _MOVE.format("BV/TV")),

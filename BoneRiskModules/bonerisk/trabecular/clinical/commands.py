@@ -11,8 +11,7 @@ import numpy as np
 
 from bonerisk.cohort import Cohort, Scan
 from bonerisk.errors import InputError
-from bonerisk.grid import match_labels
-from bonerisk.image import Segment, Segmentation
+from bonerisk.image import Segmentation
 from bonerisk.imaging.motions import moved
 from bonerisk.io import ReadSettings, gather_cohort, read_header, read_image
 from bonerisk.io.transforms import transform_text
@@ -27,7 +26,7 @@ from bonerisk.trabecular.clinical import correction as corrections
 from bonerisk.trabecular.clinical import sections
 from bonerisk.trabecular.clinical.columns import CORRELATION, DICE
 from bonerisk.trabecular.clinical.comparison import compare, for_method
-from bonerisk.trabecular.clinical.correction import Agreement, Correction
+from bonerisk.trabecular.clinical.correction import Agreement, Correction, Line
 from bonerisk.trabecular.clinical.scanner import Scanner
 from bonerisk.trabecular.clinical.settings import CorrectSettings, Protocol, ReferenceSettings
 from bonerisk.trabecular.clinical.simulator import simulate, total_fwhm
@@ -39,14 +38,13 @@ from bonerisk.trabecular.quality import require_volume
 from bonerisk.trabecular.settings import TrabecularSettings
 from bonerisk.trabecular.views import take_views
 
-_REFERENCE_BONE = Segment(1, "Reference bone", (1.0, 0.45, 0.1))
 _COMPARE_COLUMNS = (
     DICE,
     *(replace(column, headline=column.name in ("bv_tv", "tb_th_mm")) for column in COLUMNS),
     CORRELATION,
 )
 _SIMULATE_COLUMNS = (
-    Column("true_bv_tv", "True BV/TV", "", "Bone volume over the volume of the input's box.", headline=True),
+    Column("true_bv_tv", "Bone in the box", "", "Bone's share of the input's box: a cube's true BV/TV.", headline=True),
     *(Column(f"blur_{a}_mm", f"Blur along {a}", "mm", "FWHM, with the slice thickness.", headline=True) for a in "xyz"),
 )
 
@@ -111,15 +109,11 @@ def correct_files(
     correction = corrections.read_correction(correction_file)
     method = correction.choose(settings.method)
     stored = for_method(TrabecularSettings.from_keywords(**correction.settings), method)
+    if settings.marrow is not None:
+        stored = replace(stored, marrow=settings.marrow)
     cohort = gather_scans(images, table, region)
     lines = correction.lines[method]
-    columns = [
-        Column(
-            f"corrected_{name}", f"Corrected {c.label}", c.unit, f"Held-out RMSE {lines[name].rmse:.2g}.", c.headline
-        )
-        for name, c in sections.INDICES.items()
-        if name in lines
-    ]
+    columns = [_corrected(column, lines[name]) for name, column in sections.INDICES.items() if name in lines]
     headline = f"Measured with {method}."
     if left := [column.label for name, column in sections.INDICES.items() if name not in lines]:
         headline += f" Not corrected, as they did not track the reference: {', '.join(left)}."
@@ -189,13 +183,10 @@ def _compare_pair(
     reference = read_image(scan.files["reference"], ReadSettings(spacing=reference_settings.reference_spacing))
     region = region_of(scan, image, reading)
     found = compare(image, reference, region, settings, reference_settings, portion(progress, 0.05, 1))
-    grid = min((specimen.bone for specimen in found.specimens.values()), key=lambda bone: bone.voxel_volume)
     files: dict[str, Content] = {
         "transform.tfm": transform_text(found.registration.motion),
         "region.seg.nrrd": Segmentation(found.region, (REGION,)),
-        "reference.seg.nrrd": Segmentation(
-            grid.with_voxels(match_labels(found.reference.bone, grid)), (_REFERENCE_BONE,)
-        ),
+        "reference.seg.nrrd": Segmentation(found.reference_bone, (sections.REFERENCE_BONE,)),
         **{f"{method}.seg.nrrd": specimen.segmentation for method, specimen in found.specimens.items()},
     }
     details = {
@@ -233,6 +224,11 @@ def _cohort_files(
     if not (correction := corrections.fit_correction(agreements, settings.as_dict(), spacing)):
         return files, ["No index tracks the reference, so no correction was saved."]
     return files | {corrections.CORRECTION_FILE: correction.to_bytes()}, []
+
+
+def _corrected(column: Column, line: Line) -> Column:
+    meaning = f"Held-out RMSE {line.rmse:.2g}."
+    return Column(f"corrected_{column.name}", f"Corrected {column.label}", column.unit, meaning, column.headline)
 
 
 def _correct_scan(

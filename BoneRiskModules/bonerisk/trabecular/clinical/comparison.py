@@ -9,12 +9,12 @@ import numpy as np
 
 from bonerisk import __version__
 from bonerisk.errors import InputError
-from bonerisk.grid import bounding_box, centre, match_labels
+from bonerisk.grid import centre, match_labels, same_grid
 from bonerisk.image import Image
 from bonerisk.imaging.motions import moved
 from bonerisk.progress import Progress, portion, silent
 from bonerisk.stats.agreement import dice
-from bonerisk.trabecular.clinical.columns import COMPARED, REFERENCE
+from bonerisk.trabecular.clinical.columns import REFERENCE
 from bonerisk.trabecular.clinical.fitting import fit_scanner
 from bonerisk.trabecular.clinical.registration import Registration, register
 from bonerisk.trabecular.clinical.scanner import Scanner
@@ -39,8 +39,8 @@ class Comparison:
     ----------
     region
         The common region, on the scan's grid.
-    reference_grey
-        The reference after registration.
+    reference_bone
+        The reference's bone, on the finest of the methods' grids.
     rows
         A row of results.csv per method, then the reference's.
     fitted
@@ -52,7 +52,7 @@ class Comparison:
     region: Image
     specimens: Mapping[str, Specimen]
     reference: Specimen
-    reference_grey: Image
+    reference_bone: Image
     rows: Sequence[Mapping[str, Any]]
     fitted: Scanner
     notes: tuple[str, ...]
@@ -88,13 +88,20 @@ def compare(
     fitted = fit_scanner(scan, common.voxels, reference, sharp)
 
     specimens, left_out = _measure_each(scan, common.voxels, settings, portion(progress, 0.6, 1))
+    finest = min((specimen.bone for specimen in specimens.values()), key=lambda bone: bone.voxel_volume)
+    sampled = finest.with_voxels(match_labels(truth.bone, finest))
     rows = [
-        {"method": name, "dice": _overlap(specimen, truth), **specimen.row, "registration_r": registration.correlation}
+        {
+            "method": name,
+            "dice": _overlap(specimen, truth.bone, sampled),
+            **specimen.row,
+            "registration_r": registration.correlation,
+        }
         for name, specimen in specimens.items()
     ]
     rows.append({**truth.row, "method": REFERENCE})
     notes = list(dict.fromkeys([*notes, *left_out, *scan.notes, *_method_notes(specimens)]))
-    return Comparison(registration, common, specimens, truth, reference, rows, fitted, tuple(notes), settings)
+    return Comparison(registration, common, specimens, truth, sampled, rows, fitted, tuple(notes), settings)
 
 
 def for_method(settings: TrabecularSettings, method: Any) -> TrabecularSettings:
@@ -149,8 +156,7 @@ def _measure_each(
 def _method_notes(specimens: Mapping[str, Specimen]) -> Iterator[str]:
     """Those that bear on the comparison: what restore took for granted, and why an index is blank."""
     for method, specimen in specimens.items():
-        if method == "restore" or np.isnan([specimen.row[name] for name in COMPARED]).any():
-            yield from specimen.notes
+        yield from (f"{method}: {note}" for note in specimen.notes if method == "restore" or "left blank" in note)
 
 
 def _common_region(scan: Image, reference: Image, region: Region) -> np.ndarray:
@@ -182,9 +188,7 @@ def _without_cortex(scan: Image, common: np.ndarray) -> np.ndarray:
     return common
 
 
-def _overlap(specimen: Specimen, truth: Specimen) -> float:
+def _overlap(specimen: Specimen, truth: Image, sampled: Image) -> float:
     """Dice on the method's grid, with the reference sampled at the voxels' centres, which keeps its BV/TV."""
-    assert specimen.region is not None
-    box = bounding_box(specimen.region)
-    bone = specimen.bone.crop(box)
-    return dice(bone.voxels, match_labels(truth.bone, bone) & specimen.region[box])
+    theirs = sampled.voxels if same_grid(sampled, specimen.bone) else match_labels(truth, specimen.bone)
+    return dice(specimen.bone.voxels, theirs & specimen.region)

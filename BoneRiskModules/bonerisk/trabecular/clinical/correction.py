@@ -58,14 +58,15 @@ class Agreement:
         return by_line, by_mean
 
     def line(self) -> Line | None:
-        """None unless it beats the cohort's mean: otherwise the index says nothing of the reference."""
-        by_line, by_mean = self.held_out_errors()
-        if not by_line < by_mean:
+        """None unless it rises, and beats the cohort's mean: otherwise the index does not measure the reference's."""
+        (slope, intercept), (by_line, by_mean) = _fit(self.values, self.references), self.held_out_errors()
+        if not (slope > 0 and by_line < by_mean):
             return None
-        return Line(*_fit(self.values, self.references), float(self.values.min()), float(self.values.max()), by_line)
+        return Line(slope, intercept, float(self.values.min()), float(self.values.max()), by_line)
 
     @property
     def row(self) -> dict[str, Any]:
+        """The cells for agreement.csv."""
         r, limits = pearson(self.values, self.references), bland_altman(self.values, self.references)
         slope, intercept = _fit(self.values, self.references)
         by_line, by_mean = self.held_out_errors()
@@ -92,6 +93,7 @@ class Correction:
         return model_bytes(_KIND, self)
 
     def choose(self, method: str | None) -> str:
+        """The method asked for, or else the first."""
         method = method.casefold() if method else next(iter(self.lines))
         if method not in self.lines:
             raise InputError(f"The correction has nothing for {method}. Give --method one of {', '.join(self.lines)}.")
@@ -116,6 +118,7 @@ class Correction:
 
 
 def find_agreements(subjects: Sequence[str], pairs: Sequence[Pair]) -> Iterator[Agreement]:
+    """One for each method and index that at least two pairs have."""
     for method in dict.fromkeys(row["method"] for pair in pairs for row in pair[:-1]):
         own = [next((row for row in pair if row["method"] == method), {}) for pair in pairs]
         for index in COMPARED:
@@ -130,6 +133,7 @@ def find_agreements(subjects: Sequence[str], pairs: Sequence[Pair]) -> Iterator[
 def fit_correction(
     agreements: Sequence[Agreement], settings: Mapping[str, Any], spacing: Sequence[float]
 ) -> Correction | None:
+    """The lines that are worth keeping, with restore's first. None if there is none."""
     lines: dict[str, dict[str, Line]] = {}
     for agreement in agreements:
         if line := agreement.line():

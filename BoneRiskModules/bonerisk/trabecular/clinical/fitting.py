@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
 
 from bonerisk.grid import corners, resample, respace
 from bonerisk.image import Image
@@ -23,6 +22,8 @@ _FEWEST_VOXELS = 100
 
 def fit_scanner(scan: Image, region: np.ndarray, reference: Image, settings: TrabecularSettings) -> Scanner:
     """Blur the reference's bone, as `settings` segment it, until it is most like the middle of the scan's region."""
+    from scipy import optimize
+
     side = min(scan.spacing) / 2
     box = central_box(region, np.ceil(_BLOCK * side / scan.step))
     block = scan.crop(box)

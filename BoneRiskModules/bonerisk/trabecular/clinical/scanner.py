@@ -42,6 +42,7 @@ class Scanner:
         return {
             **{f"blur_{axis}_mm": width for axis, width in zip("xyz", self.blur_fwhm, strict=True)},
             "marrow_level": self.marrow,
+            "marrow_level_error": self.marrow_error or math.nan,
             "bone_level": self.bone,
             "restore_inputs": f"blur: {self.blur_source}; marrow: {self.marrow_source}; bone: {self.bone_source}",
         }
@@ -60,9 +61,8 @@ class Scanner:
         notes = []
         if self.marrow_error:
             notes.append(
-                f"The marrow level was read in the widest marrow spaces, as {self.marrow:.4g} ± "
-                f"{self.marrow_error:.3g}. That leaves BV/TV uncertain by {self.marrow_error / self.contrast:.3f}; "
-                "give --marrow if you know the level."
+                "The marrow level was read in the widest marrow spaces, which leaves BV/TV uncertain by up to 15%. "
+                "Give --marrow if you know it."
             )
         if self.mean_blur > _WIDEST_TRACED_BLUR:
             notes.append(

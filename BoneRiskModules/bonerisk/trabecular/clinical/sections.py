@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bonerisk.grid import respace
-from bonerisk.image import Image
+from bonerisk.image import Image, Segment
 from bonerisk.report.blocks import Block, Column, Gallery, Note, Picture, Section, Table, Text, Tile, Tiles
 from bonerisk.report.charts import COLORS, chart
 from bonerisk.report.pictures import slice_picture
@@ -20,6 +20,7 @@ from bonerisk.trabecular.columns import COLUMNS
 from bonerisk.trabecular.pipeline import REGION
 from bonerisk.trabecular.views import View, take_views
 
+REFERENCE_BONE = Segment(1, "Reference bone", (1.0, 0.45, 0.1))
 INDICES = {column.name: column for column in COLUMNS if column.name in COMPARED}
 _METHOD = Column("method", "Method")
 _AGREEMENT = [
@@ -35,6 +36,7 @@ _PIXELS = 360
 
 
 def pair_sections(comparison: Comparison, scan: Image) -> list[Section]:
+    """The report on one scan and its reference."""
     *rows, truth = comparison.rows
     ratios = [
         {"method": row["method"]} | {name: row[name] / (truth[name] or math.nan) for name in COMPARED} for row in rows
@@ -60,23 +62,25 @@ def pair_sections(comparison: Comparison, scan: Image) -> list[Section]:
 
 
 def registered(comparison: Comparison, view: View, size: int = 420) -> Picture:
+    """A slice of the scan, with the outlines of the reference's bone and of the common region."""
     view = _magnified(view)
-    outlines = [(view.of(comparison.reference.bone), (1.0, 0.45, 0.1)), (view.of(comparison.region), REGION.color)]
+    outlines = [(view.of(comparison.reference.bone), REFERENCE_BONE.color), (view.of(comparison.region), REGION.color)]
     return slice_picture(view.of(view.grey), view.caption, step=view.step, outlines=outlines, size=size)
 
 
 def cohort_sections(
     rows: Sequence[Mapping[str, Any]], agreements: Sequence[Agreement], notes: Sequence[Note]
 ) -> list[Section]:
+    """The report on a cohort of pairs, from the rows of its results.csv."""
     methods = list(dict.fromkeys(row["method"] for row in rows if row.get("dice") is not None))
     dices = {method: [row["dice"] for row in rows if row.get("method") == method] for method in methods}
     tiles = [Tile(f"Mean Dice, {method}", np.mean(values), f"{len(values)} pairs") for method, values in dices.items()]
-    table = [agreement.row | {"index": INDICES[agreement.index].heading} for agreement in agreements]
+    table = [agreement.row for agreement in agreements]
     correlations = [
-        {"Index": column.label}
-        | {row["method"]: _with_interval(row) for row in table if row["index"] == column.heading}
-        for column in INDICES.values()
+        {"Index": column.label} | {row["method"]: _with_interval(row) for row in table if row["index"] == name}
+        for name, column in INDICES.items()
     ]
+    labelled = [row | {"index": INDICES[row["index"]].heading} for row in table]
     plots = [
         chart(partial(_bland_altman, own, methods, column), column.label, (4.4, 3.4))
         for column in INDICES.values()
@@ -85,13 +89,13 @@ def cohort_sections(
     explained = (
         "Bias and limits are those of method − reference. The correction is reference = slope × method + intercept. "
         "Its RMSE comes from predicting each subject from the others, and it is only saved where that beats "
-        "predicting their mean."
+        "predicting their mean and the slope is positive."
     )
-    tables = [Table([row for row in table if row["method"] == method], _AGREEMENT, method) for method in methods]
+    tables = [Table([row for row in labelled if row["method"] == method], _AGREEMENT, method) for method in methods]
     return [
         Section(
             "Result",
-            [Tiles(tiles), *notes, Table(correlations, caption="Pearson r with the reference, and its 95% interval")],
+            [Tiles(tiles), Table(correlations, caption="Pearson r with the reference, and its 95% interval"), *notes],
         ),
         Section("Bland–Altman", [Text("Solid lines are the bias, and dotted ones the 95% limits."), Gallery(plots)]),
         Section("Agreement and correction", [Text(explained), *tables]),
@@ -102,7 +106,9 @@ def cohort_sections(
 def simulation_pictures(scan: Image, bone: Image) -> list[Picture]:
     """The middle slices of a simulated scan, with the outline of the true bone."""
     return [
-        slice_picture(view.of(view.grey), view.caption, step=view.step, outlines=[(view.of(bone), (1.0, 0.45, 0.1))])
+        slice_picture(
+            view.of(view.grey), view.caption, step=view.step, outlines=[(view.of(bone), REFERENCE_BONE.color)]
+        )
         for view in map(_magnified, take_views(scan, None))
     ]
 
@@ -122,6 +128,7 @@ def _magnified(view: View) -> View:
 
 def _overlap(comparison: Comparison, method: str, view: View) -> Picture:
     ours, theirs = view.of(comparison.specimens[method].bone), view.of(comparison.reference.bone)
+    # A fill is translucent, so each is laid on three times.
     fills = [(ours & ~theirs, _EXTRA), (theirs & ~ours, _MISSED)] * 3
     return slice_picture(ours & theirs, method, step=view.step, window=(0, 1), fills=fills, size=_PIXELS)
 

@@ -92,6 +92,9 @@ class CorrectSettings(Settings):
     method: str | None = setting(
         None, "Method", "Which of the correction's methods to use. By default restore, or else its first."
     )
+    marrow: float | None = setting(
+        None, "Marrow level", "For restore: the voxel value of pure marrow. By default it is taken as for the pairs."
+    )
 
 
 def _require_sizes(sizes: tuple[float, ...] | None, option: str) -> None:

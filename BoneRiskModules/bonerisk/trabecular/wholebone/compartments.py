@@ -14,13 +14,14 @@ from bonerisk.imaging.morphology import beside
 from bonerisk.io.values import distinct_values
 from bonerisk.report.blocks import Gallery, Section, Text
 from bonerisk.threads import in_slabs
+from bonerisk.trabecular.methods.choice import resolution
 from bonerisk.trabecular.structure.thickness import local_thickness
 
 TRABECULAR = Segment(1, "Trabecular compartment", (0.34, 0.71, 0.91))
 CORTEX = Segment(2, "Cortex", (0.90, 0.62, 0.0))
 # Scanco's usual Gaussian, of 0.8 voxels.
 SMOOTHING = separable(*[gaussian(0.8, radius=2)] * 3)
-# Above this voxel size in mm, pores are lost and the blur thickens a thin cortex.
+# Above this voxel size or slice thickness in mm, pores are lost and the blur thickens a thin cortex.
 _RESOLVING = 0.2
 _LEAST_THICKNESS_VOXELS = 3
 # Larger scans are sampled down to this many voxels, for the thickness and for the threshold.
@@ -83,7 +84,7 @@ def measure_compartments(image: Image, labels: np.ndarray) -> WholeBone:
         return WholeBone(image, labels, False, row, ())
     stride = int(np.ceil((parts.size / _MOST_THICKNESS_VOXELS) ** (1 / 3)))
     row["ct_th_mm"] = local_thickness(parts[::stride, ::stride, ::stride] == CORTEX.label, stride * image.step).mean
-    row["ct_po"] = _porosity(crop, parts) if max(image.spacing) <= _RESOLVING else math.nan
+    row["ct_po"] = _porosity(crop, parts) if resolution(image) <= _RESOLVING else math.nan
     return WholeBone(image, labels, True, row, tuple(_cortex_notes(image, row["ct_th_mm"])))
 
 
@@ -123,9 +124,9 @@ def _porosity(image: Image, labels: np.ndarray) -> float:
 
 
 def _cortex_notes(image: Image, thickness: float) -> list[str]:
-    if max(image.spacing) > _RESOLVING:
+    if resolution(image) > _RESOLVING:
         return [
-            f"Voxels of {max(image.spacing):.2g} mm resolve neither the cortex's pores nor a cortex thinner than the "
+            f"Voxels of {resolution(image):.2g} mm resolve neither the cortex's pores nor a cortex thinner than the "
             "blur. Ct.Po is left blank, and Ct.Th is apparent."
         ]
     if thickness < _LEAST_THICKNESS_VOXELS * max(image.spacing):
