@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from bonerisk.grid import match_labels, respace
+from bonerisk.grid import corners, match_labels, respace
 from bonerisk.image import Image
 from bonerisk.imaging.grey import otsu_threshold
+from bonerisk.imaging.motions import carry
 from bonerisk.io import read_image
 from bonerisk.io.records import column_names
 from bonerisk.progress import silent
@@ -35,6 +36,8 @@ FRACTIONS = (0.08, 0.13, 0.18, 0.24, 0.30)
 BLURS = (0.3, 0.5, 0.7)
 METHODS: tuple[Method, ...] = ("restore", "otsu", "arg", "fch")
 FINE_VOXEL = 0.035
+# Muscle against fatty marrow, as a share of the contrast.
+TISSUE = 150 / 1800
 Record = dict[str, Any]
 
 
@@ -99,13 +102,16 @@ def summary(records: Sequence[Record]) -> Record:
     def column(name: str) -> np.ndarray:
         return np.array([record[name] for record in records])
 
+    def correlation(name: str, digits: int) -> str:
+        return f"{pearson(column(name), column(f'true_{name}')).value:.{digits}f}" if len(records) > 3 else ""
+
     errors = np.abs(column("bv_tv") / column("true_bv_tv") - 1)
     return {
         "BV/TV error, mean": f"{errors.mean():.0%}",
         "BV/TV error, worst": f"{errors.max():.0%}",
-        "BV/TV r": f"{pearson(column('bv_tv'), column('true_bv_tv')).value:.3f}",
+        "BV/TV r": correlation("bv_tv", 3),
         "Tb.Th error (mm)": f"{np.abs(column('tb_th') - column('true_tb_th')).mean():.3f}",
-        "Tb.Th r": f"{pearson(column('tb_th'), column('true_tb_th')).value:.2f}",
+        "Tb.Th r": correlation("tb_th", 2),
         "Dice": f"{column('dice').mean():.3f}",
     }
 
@@ -137,34 +143,57 @@ def limits(folder: Path) -> Iterator[Record]:
         yield row
 
 
-def in_cortex(truth: Image, tissue: float) -> Image:
-    """The structure, mirrored to fill a tube 6 mm wide inside with a wall of 1.5 mm, in tissue of this brightness."""
+def in_cortex(truth: Image) -> Image:
+    """The structure, mirrored to fill a tube 6 mm wide inside with a wall of 1.5 mm, in brighter soft tissue."""
     side = 2 * round(6.5 / FINE_VOXEL)
     core = truth.voxels[: round(3.8 / FINE_VOXEL)]
     filling = np.pad(core, [(0, 0), *(((side - n) // 2, (side - n + 1) // 2) for n in core.shape[1:])], "symmetric")
     radius = FINE_VOXEL * np.hypot(*np.ogrid[-side // 2 : side // 2, -side // 2 : side // 2])
-    return truth.with_voxels(np.where(radius < 3, filling, np.where(radius < 4.5, 1, tissue)).astype(np.float32))
+    return truth.with_voxels(np.where(radius < 3, filling, np.where(radius < 4.5, 1, TISSUE)).astype(np.float32))
+
+
+def radius_in_tissue(folder: Path) -> Image:
+    """The middle 5 mm of the real radius, in brighter soft tissue."""
+    radius = read_image(folder / "xct2_radius_seg.nrrd").crop(np.s_[30:90, :, :])
+    found = find_bone(radius)
+    assert found is not None
+    return radius.with_voxels(np.where(found.labels > 0, radius.voxels > 0, TISSUE).astype(np.float32))
 
 
 def estimated(folder: Path) -> Iterator[Record]:
-    truths = list(structures(folder, FRACTIONS[::2]))
-    for (name, tissue), blur in product({"as marrow": 0, "60 HU brighter": 60 / 1800}.items(), BLURS):
+    cases: dict[str, tuple[list[Image], Record]] = {
+        "Tubes": ([in_cortex(truth) for truth in structures(folder, FRACTIONS[::2])], {}),
+        "Radius": ([radius_in_tissue(folder)], {"voxel_size": 0.125}),
+    }
+    for (name, (limbs, changes)), blur in product(cases.items(), (0.3, 0.4, 0.5, 0.7)):
         records, rivals = [], []
-        for seed, truth in enumerate(truths):
-            limb = in_cortex(truth, tissue)
-            scan = simulate(limb, protocol_of(blur, 500 + seed + round(100 * blur))).scan
+        for seed, limb in enumerate(limbs):
+            scan = simulate(limb, protocol_of(blur, 500 + seed + round(100 * blur), **changes)).scan
             bone = limb.with_voxels(limb.voxels > 0.5)
             first, *others = judged(scan, bone, "auto", [TrabecularSettings(method=m) for m in ("auto", *METHODS[1:])])
-            records.append(first)
-            rivals += others
-        restored = of_method(records, "restore")
-        row = {"Soft tissue": name, "FWHM (mm)": blur, "Restored": f"{len(restored)} of {len(records)}"}
-        if restored:
-            found = {key: [record[key] for record in restored] for key in ("blur_x_mm", "blur_z_mm", "bone_level")}
-            row["Blur found, x and z"] = f"{np.median(found['blur_x_mm']):.2f}, {np.median(found['blur_z_mm']):.2f}"
-            row["Bone level found"] = f"{min(found['bone_level']):.0f} to {max(found['bone_level']):.0f}"
-            row |= summary(restored)
-        yield row | {"Best other Dice": max(summary(of_method(rivals, method))["Dice"] for method in METHODS[1:])}
+            if first["method"] == "restore":
+                records.append(first)
+                rivals += others
+        row = {"Bone": name, "FWHM (mm)": blur, "Restored": f"{len(records)} of {len(limbs)}"}
+        if records:
+            row |= scanners_found(records) | summary(records)
+            row["Best other Dice"] = max(summary(of_method(rivals, method))["Dice"] for method in METHODS[1:])
+        yield row
+
+
+def span(values: np.ndarray) -> str:
+    return " to ".join(map(str, sorted({round(values.min()), round(values.max())})))
+
+
+def scanners_found(records: Sequence[Record]) -> Record:
+    names = ("blur_x_mm", "blur_z_mm", "bone_level", "marrow_level", "marrow_level_error")
+    x, z, bone, marrow, error = np.transpose([[record[name] for name in names] for record in records])
+    return {
+        "Blur found, x and z": f"{np.median(x):.2f}, {np.median(z):.2f}",
+        "Bone level found": span(bone),
+        "Marrow level found": span(marrow),
+        "Within its stated error": np.count_nonzero(abs(marrow) <= error),
+    }
 
 
 def registration(folder: Path) -> Iterator[Record]:
@@ -173,8 +202,8 @@ def registration(folder: Path) -> Iterator[Record]:
         errors = []
         for seed, bone in product(range(6), bones):
             made = simulate(bone, protocol_of(blur, 900 + seed + round(100 * blur), turn=True, margin=seed % 3))
-            corners = np.c_[bone.points(list(product(*[(0, n - 1) for n in bone.shape]))), np.ones(8)]
-            errors.append(np.linalg.norm(corners @ (register(made.scan, bone).motion - made.motion).T, axis=1).max())
+            misses = carry(register(made.scan, bone).motion - made.motion, corners(bone))
+            errors.append(np.linalg.norm(misses, axis=1).max())
         yield {
             "FWHM (mm)": blur,
             "Motions": len(errors),
