@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from bonerisk.errors import InputError
 from bonerisk.grid import match_labels
 from bonerisk.imaging.blocks import coarsened
-from bonerisk.io import read_image, write_image
+from bonerisk.io import read_image, read_mask, write_image
 from bonerisk.trabecular import TrabecularSettings, measure
 from bonerisk.trabecular.clinical import Protocol, compare, simulate
 from bonerisk.trabecular.clinical.correction import Correction, Line
@@ -130,7 +130,7 @@ def test_by_default_a_limb_is_split_and_restored(bonerisk, read_csv, tmp_path):
     write_image(tmp_path / "limb.nrrd", simulate(bone, Protocol(voxel_size=(0.12, 0.12, 0.2))).scan)
     (row,) = bonerisk("trabecular", "measure", tmp_path / "limb.nrrd", "--out", tmp_path / "out").rows
     assert row["method"] == "restore"
-    found = match_labels(read_image(tmp_path / "out/compartments.seg.nrrd"), bone) == 1
+    found = read_mask(tmp_path / "out/compartments.seg.nrrd", bone, "Trabecular compartment")
     assert found[labels == 1].mean() > 0.9
     assert row["bv_tv"] == pytest.approx(bone.voxels[found].mean(), rel=0.1)
     assert row["ct_th_mm"] == pytest.approx(1.2, rel=0.15)
