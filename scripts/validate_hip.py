@@ -6,6 +6,7 @@ import resource
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ import numpy as np
 
 from bonerisk import cli
 from bonerisk.cohort import Scan
+from bonerisk.grid import resample
 from bonerisk.hip import HipSettings, find_femurs, measure, register, synthetic
 from bonerisk.hip.calibration import fit_tissues
+from bonerisk.hip.densities import Hip
 from bonerisk.hip.library import Library, Reference
 from bonerisk.hip.maps import group_maps
 from bonerisk.hip.rods import find_rods
 from bonerisk.hip.scorers import TRAITS, SimilarityScorer, feature_rows
-from bonerisk.hip.similarity import compare, pack
+from bonerisk.hip.similarity import compare, pack, unpack
 from bonerisk.imaging.motions import carry
 from bonerisk.io import read_image
 from bonerisk.learning.settings import TrainSettings
@@ -35,16 +38,59 @@ FAR = {"turn": (12, -22, 16), "shift": (400, 0, 0)}
 NINE = {"turn": (5, -4, 8), "shift": (4, -3, 5), "scales": (1.06, 0.95, 1.03)}
 # The tissue means of Ogo's log, for which it finds 97 keV and R² 0.998965.
 LOGGED_HU = (-82.579, -956.834, 39.249, 1226.214, 24.561)
+ANGLE = "neck_shaft_angle_deg"
+
+
+def measured(case: hips.Case, mask: np.ndarray | None = None) -> Hip:
+    """The case's femur, with its values taken for densities as they are."""
+    return measure(case.scan, HipSettings(side=case.side, slope=1, intercept=0, material="HA"), mask)[0]
+
+
+def span(values: Any, form: str) -> str:
+    """The range of the known values."""
+    known = [value for value in values if np.isfinite(value)]
+    return f"{min(known):{form}} to {max(known):{form}}" if known else "blank"
+
+
+def changes(rows: list[tuple[Any, Any]], names: tuple[str, ...]) -> list[str]:
+    """The range of each figure's change from the first row of a pair to the second, and then the angle's."""
+    shares = [span([after[name] / before[name] - 1 for before, after in rows], "+.1%") for name in names]
+    return [*shares, span([after[ANGLE] - before[ANGLE] for before, after in rows], "+.1f")]
 
 
 def segmentation(shared: Path) -> Table:
     yield ["Femur", *hips.COPIES, "Neck mean", "Neck-shaft angle"]
     for name in hips.REAL:
         cases = [hips.copy_of(hips.real(shared, name), kind) for kind in hips.COPIES]
-        found = [measure(case.scan, HipSettings(side=case.side))[0] for case in cases]
+        found = [measured(case) for case in cases]
         dice = [f"{case.dice(hip.femur.mask):.3f}" for case, hip in zip(cases, found, strict=True)]
-        necks, angles = ([hip.row[key] for hip in found[:-1]] for key in ("neck_mean_hu", "neck_shaft_angle_deg"))
-        yield [name, *dice, f"{min(necks):.0f} to {max(necks):.0f}", f"{min(angles):.0f}° to {max(angles):.0f}°"]
+        yield [name, *dice, *(span([hip.row[key] for hip in found[:-1]], ".0f") for key in ("neck_vbmd_mg_cm3", ANGLE))]
+
+
+def masks(shared: Path) -> Table:
+    names = ("neck_vbmd_mg_cm3", "neck_abmd_g_cm2", "total_vbmd_mg_cm3", "total_abmd_g_cm2", "head_vbmd_mg_cm3")
+    names += ("neck_volume_cm3", "head_volume_cm3")
+    cases = [hips.real(shared, name) for name in hips.REAL]
+    given = [resample(case.truth, case.scan, order=0).voxels for case in cases]
+    yield [*names, ANGLE]
+    yield changes(
+        [(measured(case).row, measured(case, mask).row) for case, mask in zip(cases, given, strict=True)], names
+    )
+
+
+def short(shared: Path) -> Table:
+    """The pelvic scans, cut across at several distances below the base of the lesser trochanter."""
+    names = ("neck_vbmd_mg_cm3", "neck_abmd_g_cm2", "total_vbmd_mg_cm3", "total_abmd_g_cm2", "total_bmc_g")
+    wholes = [(case, measured(case)) for case in (hips.real(shared, name) for name in hips.REAL[:4])]
+    yield ["mm below", "With a total hip", *names, ANGLE]
+    for below in (-6, 0, 6, 18, 27):
+        rows = []
+        for case, whole in wholes:
+            anatomy = whole.femur.anatomy
+            base = anatomy.shaft - anatomy.up * (anatomy.base - anatomy.depth(anatomy.shaft))
+            first = int(np.ceil(case.scan.indices(base - [0, 0, below])[0]))
+            rows.append((whole.row, measured(replace(case, scan=case.scan.crop(np.s_[first:, :, :]))).row))
+        yield [below, sum(np.isfinite(row["total_bmc_g"]) for _, row in rows), *changes(rows, names)]
 
 
 def pairs(shared: Path) -> Table:
@@ -137,6 +183,31 @@ def cohort(_shared: Path) -> Table:
         ]
 
 
+def enrolled(cases: Iterator[hips.Case]) -> Library:
+    found = [measure(replace(case.scan, unit="hu"), HipSettings(side=case.side))[0] for case in cases]
+    reference = Reference.of(found[0].femur, 2.0)
+    values = [reference.take(hip, register(hip.femur, reference.femur).matrix, "hu") for hip in found]
+    return Library(reference, np.array(values), np.arange(len(found)), 0, "hu", None)
+
+
+def significance(shared: Path, draws: int = 200) -> Table:
+    """How often the map marks anything, when the classes are drawn at random and the cases lose bone evenly."""
+    random = np.random.default_rng(0)
+    people = (hips.case_of(*synthetic.hip_scan(build), build.side) for build, _ in synthetic.cohort(20, 20, 0, seed=2))
+    turned = (hips.carried(hips.real(shared, name), random.normal(0, 4, 3)) for name in hips.REAL[:4] * 6)
+    yield ["Cohort", "Cases", "Loss", "Maps with a mark", "Largest mark"]
+    for title, cases in (("40 synthetic hips", people), ("24 copies", (hips.with_noise(case, 15) for case in turned))):
+        library = enrolled(cases)
+        rows = np.arange(len(library.values))
+        for count, loss in ((len(rows) // 2, 0), (5, 0), (len(rows) // 2, 0.2)):
+            marks = []
+            for draw in range(draws):
+                is_case = random.permutation(rows) < count
+                weaker = replace(library, values=pack(unpack(library.values) * (1 - loss * is_case[:, None])))
+                marks.append(group_maps(weaker, rows, is_case, 199, seed=draw).significant_cm3)
+            yield [title, count, f"{loss:.0%}", f"{np.mean(np.array(marks) > 0):.1%}", f"{max(marks):.1f} cm³"]
+
+
 def memory(_shared: Path, count: int = 750) -> Table:
     """Everything that follows the registrations, which are done one at a time. Run it alone, for a true peak."""
     reference = Reference.of(find_femurs(synthetic.hip_scan(synthetic.Build())[0])[0], 1.0)
@@ -155,7 +226,10 @@ def memory(_shared: Path, count: int = 750) -> Table:
     yield [count, f"{values.shape[1]:,}", f"{size / 2**20:.0f} MiB", f"{peak:.1f} GiB"]
 
 
-PARTS = {part.__name__: part for part in (memory, segmentation, pairs, motions, shapes, calibration, cohort)}
+PARTS = {
+    part.__name__: part
+    for part in (memory, segmentation, masks, short, pairs, motions, shapes, calibration, cohort, significance)
+}
 
 
 def main() -> None:

@@ -176,7 +176,7 @@ def test_training_beats_neck_bmd_finds_the_lesion_and_says_what_it_saved(demo):
 
 
 def test_a_new_row_is_the_only_one_registered(retrain, example):
-    added = {"subject": "new", "image": "hip.nrrd", "side": "right", "label": "control"}
+    added = {"subject": "new", "image": "hip.nrrd", "side": "right", "label": "control", "unit": "hu"}
     results, registered = retrain(lambda rows: [*rows, added], "--combiner=mi", "--weighting=selected", "--apparent")
     assert registered == ["new"]
     assert [row["delta_mi"] for row in results.rows] == [-row["score"] for row in results.rows]

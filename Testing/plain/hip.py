@@ -1,4 +1,4 @@
-"""Li's measures in plain numpy, SimpleITK's registration, and the best nine-parameter fit to two masks."""
+"""The peers: Li's measures in plain numpy, registration by SimpleITK and elastix, and the best fit to two masks."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -6,7 +6,8 @@ from scipy import optimize
 from scipy.spatial.transform import Rotation
 
 from bonerisk.grid import bounding_box, to_sitk
-from bonerisk.imaging.motions import carry
+from bonerisk.imaging.morphology import widened
+from bonerisk.imaging.motions import carry, moved, taking
 from bonerisk.imaging.sampling import sample
 
 TOP_MM = 90
@@ -53,6 +54,32 @@ def simpleitk_registration(moving, fixed, fixed_mask, start=None):
     matrix[:3, :3] = np.reshape(transform.GetMatrix(), (3, 3))
     matrix[:3, 3] = transform.TransformPoint((0, 0, 0))
     return matrix if start is None else start @ matrix
+
+
+def elastix_registration(moving, fixed, fixed_mask, start):
+    """elastix's affine preset on the same crops, from the same start. Returns the matrix from fixed to moving."""
+    import itk
+
+    def to_itk(image, dtype):
+        copy = itk.image_from_array(np.ascontiguousarray(image.voxels, dtype))
+        copy.SetSpacing(image.spacing)
+        copy.SetOrigin(image.origin)
+        copy.SetDirection(itk.matrix_from_array(image.direction.copy()))
+        return copy
+
+    preset = itk.ParameterObject.GetDefaultParameterMap("affine")
+    preset["WriteResultImage"], preset["AutomaticTransformInitialization"] = ["false"], ["false"]
+    # The femur fills little of its crop, and its outline is what aligns it.
+    preset["ImageSampler"], preset["ErodeMask"] = ["RandomSparseMask"], ["false"]
+    parameters = itk.ParameterObject.New()
+    parameters.AddParameterMap(preset)
+    pair = (to_itk(image, np.float32) for image in (fixed, moved(moving, np.linalg.inv(start))))
+    method = itk.ElastixRegistrationMethod.New(*pair, parameter_object=parameters, log_to_console=False)
+    method.SetFixedMask(to_itk(fixed_mask.with_voxels(widened(fixed_mask.voxels, 2)), np.uint8))
+    method.Update()
+    found = method.GetTransformParameterObject().GetParameterMap(0)
+    values, centre = (np.array(found[key], float) for key in ("TransformParameters", "CenterOfRotationPoint"))
+    return start @ taking(values[:9].reshape(3, 3), centre, centre + values[9:])
 
 
 class Overlap:

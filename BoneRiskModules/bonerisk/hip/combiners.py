@@ -64,7 +64,7 @@ def _discriminant(inputs: np.ndarray, is_case: np.ndarray) -> Discriminant:
 
 
 def _ledoit_wolf(centred: np.ndarray) -> np.ndarray:
-    """The covariance, with its correlations shrunk by as much as chance could explain (Ledoit and Wolf 2004)."""
+    """The covariance, with its correlations shrunk by as much as chance could explain."""
     scale = np.where(centred.std(axis=0) > 1e-12, centred.std(axis=0), 1)
     standard, count = centred / scale, len(centred)
     sample = standard.T @ standard / count

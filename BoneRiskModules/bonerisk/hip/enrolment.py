@@ -30,7 +30,7 @@ from bonerisk.study.writer import digest
 _MOST_REFERENCE_TRIES = 10
 # From a head of this size, nearly every adult's femur is within the scales that a registration allows.
 _USUAL_RADIUS_MM = (21.5, 26.5)
-# The cells of a row that name or change its registration.
+# The cells of a row that name or change its registration. A blank one does neither.
 _BEARING = (*IDENTIFYING_COLUMNS, *OWN_SETTINGS, *PER_SCAN)
 # For each voxel of each scan: its value, its bin, and the model file's copies.
 _BYTES_A_VOXEL = 7
@@ -73,7 +73,7 @@ def register_all(
     """Register the scans that the run's folder does not hold yet. Labels and covariates change no registration."""
     key = [settings.as_dict(), reading.as_dict(), reference.step, digest(reference.affine, reference.landmarks)]
     work = partial(_register, reference=reference, settings=settings, reading=reading)
-    bare = [replace(scan, fields={k: v for k, v in scan.fields.items() if k in _BEARING}) for scan in scans]
+    bare = [replace(scan, fields={k: v for k, v in scan.fields.items() if v and k in _BEARING}) for scan in scans]
     registered = run.each(work, bare, progress=progress, key=key)
     return [replace(item, scan=scan) for item, scan in zip(registered, scans, strict=True)]
 

@@ -76,7 +76,7 @@ def _verdict(maps: GroupMaps, anatomy: Anatomy, focal: bool) -> str:
     place = next((region for region in REGIONS if region.label == label), REGIONS[-1]).name.lower()
     way = "lower" if maps.t.voxels[tuple(maps.peak)] < 0 else "higher"
     return (
-        f"The classes differ{scope} in {maps.significant_cm3:.1f} cm³ {test}. "
+        f"The classes differ{scope} in {maps.significant_cm3:.3g} cm³ {test}. "
         f"The peak lies in the {place}, where the cases are {way}."
     )
 

@@ -11,7 +11,7 @@ _TETHER = 10.0
 
 
 def nmi(first: np.ndarray, second: np.ndarray) -> float:
-    """(H(A) + H(B)) / H(A, B) of two lists of values, from 1 to 2 (Studholme et al. 1999)."""
+    """(H(A) + H(B)) / H(A, B) of two lists of values, from 1 to 2."""
     apart, both = _entropies(np.histogram2d(first, second, BINS)[0] / len(first) + 1e-30)
     return apart / both
 

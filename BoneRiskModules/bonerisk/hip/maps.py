@@ -157,7 +157,7 @@ def _levelled(own: np.ndarray, overall: np.ndarray) -> np.ndarray:
 def _shuffled_t(
     values: np.ndarray, labels: np.ndarray, count: int, random: np.random.Generator, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's t for the labels, and the largest |t| of each of `count` shuffles (Nichols and Holmes 2002)."""
+    """Each column's t for the labels, and the largest |t| of each of `count` shuffles."""
 
     def standardised(columns: np.ndarray) -> np.ndarray:
         centred = columns - columns.mean(axis=0)

@@ -54,7 +54,8 @@ def corrected(
     box = bounding_box(drawn | found, 2)
     part = scan.crop(box_around(scan, working.crop(box)))
     own = resample(given, part, order=0).voxels
-    outline, ours = trimmed(part, own, muscle), np.zeros_like(own)
+    outline = trimmed(part, own, muscle)
+    is_edited = np.ones_like(found)
     if automatic:
         ours_box, inside = automatic.on_grid(scan)
         ours = resample(scan.crop(ours_box).with_voxels(inside), part, order=0).voxels
@@ -62,9 +63,10 @@ def corrected(
         above = depth < _end_of(own, ours, depth, automatic.anatomy.radius)
         if np.count_nonzero((own ^ ours) & above) < _MOST_DIFFERENT * np.count_nonzero(own & above):
             outline = np.where(above, outline | (own & ours), ours)
-    # Only the differences pass through the coarser grid, so an unedited mask gives the automatic femur back.
-    edits = resample(part.with_voxels(outline.astype(np.int8) - ours), working).voxels
-    return working.with_voxels(found + edits > 0.5), part.with_voxels(outline)
+            is_edited = resample(part.with_voxels(outline ^ ours), working).voxels > 0
+    # Only the edits pass through the coarser grid, so an unedited mask gives the automatic femur back.
+    coarse = np.where(is_edited, resample(part.with_voxels(outline), working).voxels > 0.5, found)
+    return working.with_voxels(coarse), part.with_voxels(outline)
 
 
 def _end_of(own: np.ndarray, ours: np.ndarray, depth: np.ndarray, radius: float) -> float:

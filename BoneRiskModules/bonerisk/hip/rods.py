@@ -1,5 +1,6 @@
 """Finding a calibration phantom's rods: a row of even discs, of one size and equally far apart."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -10,10 +11,13 @@ from bonerisk.errors import InputError
 from bonerisk.image import Image
 
 _RADII_MM = (4.5, 5.5, 6.5, 7.5, 8.5, 9.5, 10.5, 12.0, 13.5, 15.0)
+# The share of a rod's diameter that is averaged, clear of its blurred rim.
 _CORE = 0.6
 _SLAB_MM = 12.0
 _MOST_SLABS = 3
 _MOST_DISCS = 30
+_MOST_INVISIBLE = 2
+# The mean cosine between the slope around a rim and its radii.
 _LEAST_ROUNDNESS = 0.7
 # No rod lies deeper in its phantom than this.
 _THICKEST_MM = 45.0
@@ -68,33 +72,43 @@ def find_rods(scan: Image, expected: np.ndarray, level: np.ndarray | None = None
 
 
 def _agree(first: Rods, second: Rods) -> bool:
+    """Whether two slabs show the same rods, by place and by value."""
     drift = np.linalg.norm((first.centres - second.centres) * first.step, axis=1)
     return bool(drift.max() < 3 and np.allclose(first.values, second.values, rtol=0.03, atol=25))
 
 
 def _rods_of(section: np.ndarray, step: np.ndarray, expected: np.ndarray) -> Rods | None:
+    """The row whose discs are roundest, and whose values follow `expected` best."""
     places, radii, roundness = _discs(section, step)
     best, best_merit = None, 0.0
-    for first, second in permutations(range(len(places)), 2):
-        radius, apart = radii[first], np.linalg.norm(places[first] - places[second])
-        if not 1.9 * radius < apart < 8 * radius or abs(radii[second] - radius) > 0.2 * radius:
+    for row, radius, seen in _rows(places, radii, len(expected)):
+        # Not even a perfect fit would make this row the best.
+        if roundness[seen].sum() + 1 <= best_merit:
             continue
-        alike = np.flatnonzero(abs(radii - radius) <= 0.2 * radius)
-        for before in range(len(expected) - 1):
-            row = _continued([places[second], places[first]], before, places[alike])[::-1]
-            row = _continued(row, len(expected) - len(row), places[alike])
-            seen = [i for i in alike if any(np.array_equal(places[i], place) for place in row)]
-            if len(seen) < max(2, len(expected) - 2) or roundness[seen].sum() + 1 <= best_merit:
-                continue
-            values = _even_values(section, step, row, radius)
-            if values is None:
-                continue
-            fit = np.corrcoef(values, expected)[0, 1]
-            merit = roundness[seen].sum() + fit
-            # Two discs and a guess could be anything, so they must also read as rods do.
-            if merit > best_merit and (len(seen) > 2 or abs(fit) > 0.995):
-                best, best_merit = Rods(np.array(row) / step, float(radius), values, section, step), merit
+        values = _even_values(section, step, row, radius)
+        if values is None:
+            continue
+        fit = np.corrcoef(values, expected)[0, 1]
+        merit = roundness[seen].sum() + fit
+        # Two discs and a guess could be anything, so they must also read as rods do.
+        if merit > best_merit and (len(seen) > 2 or abs(fit) > 0.995):
+            best, best_merit = Rods(np.array(row) / step, radius, values, section, step), merit
     return best
+
+
+def _rows(places: np.ndarray, radii: np.ndarray, count: int) -> Iterator[tuple[list[np.ndarray], float, list[int]]]:
+    """Each row of `count` places through two neighbouring discs of one size: its places, radius, and visible discs."""
+    for first, second in permutations(range(len(places)), 2):
+        radius, apart = float(radii[first]), np.linalg.norm(places[first] - places[second])
+        alike = np.flatnonzero(abs(radii - radius) <= 0.2 * radius)
+        if second not in alike or not 1.9 * radius < apart < 8 * radius:
+            continue
+        for before in range(count - 1):
+            row = _continued([places[second], places[first]], before, places[alike])[::-1]
+            row = _continued(row, count - len(row), places[alike])
+            seen = [disc for disc in alike.tolist() if any(np.array_equal(places[disc], place) for place in row)]
+            if len(seen) >= max(2, count - _MOST_INVISIBLE):
+                yield row, radius, seen
 
 
 def _discs(section: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,10 +128,9 @@ def _discs(section: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarra
     peaks = (roundness == ndimage.maximum_filter(roundness, np.ceil(9 / step))) & (roundness > _LEAST_ROUNDNESS)
     order = np.argsort(-roundness[peaks])[:_MOST_DISCS]
     steepness = np.hypot(*np.gradient(section, *step))
-    circles = [
-        _on_rim(steepness, step, *disc) for disc in zip(np.argwhere(peaks)[order], size[peaks][order], strict=True)
-    ]
-    return np.reshape(circles, (-1, 3))[:, :2], np.reshape(circles, (-1, 3))[:, 2], roundness[peaks][order]
+    discs = zip(np.argwhere(peaks)[order], size[peaks][order], strict=True)
+    circles = np.reshape([_on_rim(steepness, step, pixel, radius) for pixel, radius in discs], (-1, 3))
+    return circles[:, :2], circles[:, 2], roundness[peaks][order]
 
 
 def _on_rim(steepness: np.ndarray, step: np.ndarray, pixel: np.ndarray, radius: float) -> np.ndarray:
@@ -138,6 +151,7 @@ def _continued(row: list[np.ndarray], count: int, discs: np.ndarray) -> list[np.
     """Add places along the row's arc, each at a disc if one is near."""
     row = list(row)
     for _ in range(count):
+        # As complex numbers, strides turn by multiplication.
         strides = np.diff(np.array(row) @ [1, 1j])
         bend = np.angle(strides[-1] / strides[0]) / max(1, len(strides) - 1)
         stride = strides[-1] * np.exp(1j * bend) * abs(strides).mean() / abs(strides[-1])
@@ -168,5 +182,6 @@ def _even_values(section: np.ndarray, step: np.ndarray, row: list[np.ndarray], r
 
 
 def _radial(shape: tuple[int, ...], step: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """Each pixel's distance from a place, both in mm."""
     down, across = ((np.arange(n) * size - at) ** 2 for n, size, at in zip(shape, step, place, strict=True))
     return np.sqrt(down[:, None] + across)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,7 @@ _COLUMNS = (*INDEX_COLUMNS, *NECK_COLUMNS, *plainly(*_OTHER_COLUMNS))
 
 
 @dataclass(frozen=True, eq=False)
-class Likeness:
+class _Compared:
     """A registered hip beside a library: its `features` for the model, its indices, and its resemblance map."""
 
     hip: Hip
@@ -105,7 +104,7 @@ def score_files(
         )
 
 
-def _likeness(hip: Hip, alignment: Alignment, model: Model) -> Likeness:
+def _compare(hip: Hip, alignment: Alignment, model: Model) -> _Compared:
     """Compare a hip whose registration to the model's reference passed."""
     library, scorer = model.extras["library"], model.scorer
     assert isinstance(scorer, SimilarityScorer)
@@ -120,7 +119,7 @@ def _likeness(hip: Hip, alignment: Alignment, model: Model) -> Likeness:
         indices |= {f"{name}_{group}": mean for name, mean in zip(MEASURES, means, strict=True)}
     weights = np.zeros(len(excluded))
     weights[scorer.members_] = np.where(scorer.is_case_, -1, 1) * scorer.weights_
-    return Likeness(hip, alignment, features[0], indices, resemblance(library, values, weights * ~excluded))
+    return _Compared(hip, alignment, features[0], indices, resemblance(library, values, weights * ~excluded))
 
 
 def open_model(path: Path) -> Model:
@@ -141,53 +140,49 @@ def _score(scan: Scan, progress: Progress, model: Path, settings: HipScoreSettin
     library = trained.extras["library"]
     reference, notes = library.reference.femur, measure_notes(image, hips)
     progress(0.5, "Registering and comparing")
-    likenesses, failures = [], []
+    compared, failures = [], []
     for hip in [only(hips)] if start else hips:
         library.require_comparable(hip)
         alignment = align_femur(hip.femur, reference, start, settings)
         if alignment.passed:
-            likenesses.append(_likeness(hip, alignment, trained))
+            compared.append(_compare(hip, alignment, trained))
         else:
             failures.append(f"The {hip.femur.side} femur gets no score. {alignment.failure}")
-    if not likenesses:
+    if not compared:
         raise InputError(" ".join(failures))
 
     region = library.reference.grid
     files = measure_outputs(image, hips) | reference_files(reference, region)
-    for likeness in likenesses:
-        femur, matrix, ending = likeness.hip.femur, likeness.alignment.matrix, side_ending(likeness.hip, hips)
+    for each in compared:
+        femur, matrix, ending = each.hip.femur, each.alignment.matrix, side_ending(each.hip, hips)
         files |= alignment_files(femur, reference, matrix, region, ending)
-        files[f"resemblance{ending}.nrrd"] = cleared(resample(moved(likeness.resemblance, matrix), femur.mask))
-    first = likenesses[0]
+        files[f"resemblance{ending}.nrrd"] = cleared(resample(moved(each.resemblance, matrix), femur.mask))
+    first = compared[0]
     return Outcome(
-        [_row(likeness) for likeness in likenesses],
+        [{**each.indices, **each.hip.row, **alignment_row(each.alignment)} for each in compared],
         files,
         notes + failures,
         measure_details(hips),
-        {"features": np.array([likeness.features for likeness in likenesses])},
+        {"features": np.array([each.features for each in compared])},
         pictures.overlay_pictures(first.hip.femur, reference, first.alignment.matrix, thumbnail=True)[0],
-        partial(_sections, likenesses, hips, library),
+        partial(_sections, compared, hips, library),
     )
 
 
-def _row(likeness: Likeness) -> dict[str, Any]:
-    return {**likeness.indices, **likeness.hip.row, **alignment_row(likeness.alignment)}
-
-
-def _sections(likenesses: Sequence[Likeness], hips: Sequence[Hip], library: Library) -> list[Section]:
+def _sections(compared: Sequence[_Compared], hips: Sequence[Hip], library: Library) -> list[Section]:
     reference, region = library.reference.femur, library.reference.grid
     row = int(region.indices(reference.anatomy.neck)[1])
     maps = [
         pictures.map_picture(
             each.resemblance, region, f"{each.hip.femur.side.capitalize()} femur", UNIT_NAMES[library.unit], row
         )
-        for each in likenesses
+        for each in compared
     ]
     key = Text(
         "Red is nearer to the library's cases, blue to its controls. It shows the score's grounds, and is no test."
     )
     return [
         Section("Where it resembles the fractured hips", [key, Gallery(maps, 300)]),
-        *(alignment_section(each.hip.femur, reference, each.alignment.matrix) for each in likenesses),
+        *(alignment_section(each.hip.femur, reference, each.alignment.matrix) for each in compared),
         *measure_sections(hips),
     ]

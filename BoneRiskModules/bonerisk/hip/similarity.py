@@ -81,7 +81,7 @@ def _against(
 ) -> np.ndarray:
     """A row for each library scan: SAD, SCV, MI, and the share of SCV's terms that were floored."""
     sums, joints = np.zeros((len(library), 3)), np.zeros((len(library), (BINS + 1) ** 2), np.int32)
-    _add_differences(*(np.require(values, None, "CW") for values in (scan, library)), sums)
+    _add_differences(*(np.require(values, None, ["C", "W"]) for values in (scan, library)), sums)
     _count_pairs(scan_bins * np.uint16(BINS + 1), bins, np.empty(len(scan), np.uint16), joints)
     joints = joints.reshape(-1, BINS + 1, BINS + 1)[:, :BINS, :BINS]
     of_rows, of_columns = np.einsum("nij->ni", joints), np.einsum("nij->nj", joints)

@@ -125,6 +125,7 @@ def _paint(scan: Image, build: Build) -> np.ndarray:
 def _femur_depth(at: Points, build: Build) -> np.ndarray:
     """How deep inside the femur each point lies, negative outside."""
     crossing = build.neck_length * build.neck_axis
+    # Head, neck, greater trochanter, metaphysis, shaft and lesser trochanter: two ends and their radii.
     parts = [
         (np.zeros(3), np.zeros(3), build.head_radius, build.head_radius),
         (np.zeros(3), crossing, build.neck_radius - 1, build.neck_radius),
@@ -138,6 +139,7 @@ def _femur_depth(at: Points, build: Build) -> np.ndarray:
 
 
 def _socket_depth(at: Points, build: Build) -> np.ndarray:
+    """The same for the pelvis: a cup, with stumps of ilium and ischium, beyond a joint of 4 mm."""
     x, y, z = at
     radial, start = np.sqrt(x * x + y * y + z * z), build.head_radius + 4
     cup = np.minimum(start + 9 - radial, -0.65 * x + 0.25 * y + 0.72 * z - 3)
@@ -147,6 +149,7 @@ def _socket_depth(at: Points, build: Build) -> np.ndarray:
 
 
 def _femur_mineral(at: Points, depth: np.ndarray, blur: float, build: Build) -> np.ndarray:
+    """In mg/cm³: a cortex that thickens downwards, around trabecular bone that is densest along the line of load."""
     x, y, z = at
     axis = build.neck_axis
     along, below = x * axis[0] + z * axis[2], x * axis[2] - z * axis[0]

@@ -81,8 +81,8 @@ def distances(image: Image, point: np.ndarray) -> np.ndarray:
 
 def _fill_in(voxels: np.ndarray, to_index: np.ndarray, points: np.ndarray, rows: np.ndarray, extends: bool) -> None:
     # Each other type or layout of an argument would be compiled anew.
-    to_index, points = (np.require(array, float, "CW") for array in (to_index, points))
-    _interpolate(np.require(voxels, np.float32, "CW"), to_index, points, rows, extends)
+    to_index, points = (np.require(array, float, ["C", "W"]) for array in (to_index, points))
+    _interpolate(np.require(voxels, np.float32, ["C", "W"]), to_index, points, rows, extends)
 
 
 @fast_kernel
