@@ -134,7 +134,7 @@ def test_by_default_a_limb_is_split_and_restored(bonerisk, read_csv, tmp_path):
     assert found[labels == 1].mean() > 0.9
     assert row["bv_tv"] == pytest.approx(bone.voxels[found].mean(), rel=0.1)
     assert row["ct_th_mm"] == pytest.approx(1.2, rel=0.15)
-    assert np.isnan(row["ct_po"])
+    assert row["ct_po"] is None
     assert len(read_csv(tmp_path / "out/sensitivity.csv")) == 6
 
 

@@ -55,6 +55,15 @@ def test_a_real_grey_micro_ct(shared):
     assert corner_error(reference, register(made.scan, reference).motion, made.motion) < HALF_A_PIXEL
 
 
+def test_a_cortex_close_around_the_bone_does_not_drown_its_texture(shared):
+    reference = read_image(shared / "data/trabecular/xct2_trab1240_seg.nrrd")
+    radius = np.hypot(*np.ogrid[-99:99, -99:99])
+    walled = np.where(radius < 53, np.pad(reference.voxels > 0, [(0, 0), (45, 45), (45, 45)]), radius < 78)
+    limb = replace(reference, voxels=walled, origin=tuple(reference.points([0, -45, -45])))
+    scan = simulate(limb, Protocol(voxel_size=0.12, slice_thickness=0)).scan
+    assert corner_error(reference, register(scan, reference).motion, np.eye(4)) < 0.06
+
+
 def test_a_chance_likeness_of_a_tiny_reference_is_refused(plates):
     tiny = plates(seed=2).crop(np.s_[:40, :40, :40])
     with pytest.raises(InputError, match="do not match"):

@@ -29,6 +29,8 @@ _LEAST_CORRELATION, _LEAST_EVIDENCE = 0.5, 14
 _SURE_CORRELATION = 0.75
 # In mm, as is the radius. A larger ball would be matched on detail that is coarser than the trabeculae.
 _USUAL_FWHM, _USUAL_RADIUS = 0.4, 3.0
+# In SDs of the blur.
+_LEAST_RADIUS = 10
 # Of the search's matches, this many are tried on fine detail.
 _FINALISTS = 8
 _FEWEST_POINTS, _MOST_POINTS = 50, 30_000
@@ -83,8 +85,11 @@ def register(
     clinical, sharp = _volume(scan, 0, sigma), _volume(reference, sigma, sigma)
     # The reference, which is free of noise, gives the ball unless it is clearly the larger.
     template, target = (sharp, clinical) if sharp.radius < 1.15 * clinical.radius else (clinical, sharp)
-    radii = sorted({min(template.radius, max(_USUAL_RADIUS, 10 * sigma)), template.radius})
+    radii = sorted({min(template.radius, max(_USUAL_RADIUS, _LEAST_RADIUS * sigma)), template.radius})
     attempts = list(product((False, True), radii))
+    # A bright cortex or holder beside the bone can drown a large ball's coarse detail. A small ball is slower to seek.
+    if (smaller := 2 / 3 * radii[0]) >= _LEAST_RADIUS * sigma:
+        attempts.append((False, smaller))
 
     def is_match(found: Registration) -> bool:
         evidence = np.arctanh(min(found.correlation, 0.999)) * np.sqrt(found.volume / min(fwhm, _USUAL_FWHM) ** 3)
@@ -92,6 +97,8 @@ def register(
 
     best = Registration(np.eye(4), 0.0)
     for number, (mirrored, radius) in enumerate(attempts):
+        if radius == smaller and is_match(best):
+            break
         share = portion(progress, number / len(attempts), (number + 1) / len(attempts))
         found = _fine_match(template, target, radius, sigma, _rough_matches(template, target, radius, mirrored, share))
         best = max(best, found, key=lambda each: (is_match(each), each.correlation))
