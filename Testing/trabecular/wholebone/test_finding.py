@@ -128,6 +128,11 @@ def test_a_regular_lattice_that_is_cut_to_a_cylinder_is_a_core(axis, period):
     assert core[found.trabecular].all()
 
 
+@pytest.mark.parametrize("lattice", [(64, 16, 6, 4), (96, 12, 4, 3)])
+def test_the_outer_rods_of_a_lattice_in_air_are_no_cortex(lattice):
+    assert not find_bone(Image(np.pad(synthetic.lattice(*lattice), 10), (0.05,) * 3)).has_cortex
+
+
 @pytest.mark.parametrize("blur", [0.3, 0.7])
 def test_in_a_bath_a_blurred_cube_has_no_cortex_and_a_sawn_ring_has_all_of_its_own(section, blur):
     protocol = Protocol(blur_fwhm=blur, voxel_size=0.14, margin=1.2)

@@ -12,8 +12,8 @@ from bonerisk.trabecular.wholebone.envelope import Envelope, from_edges, with_ro
 
 # Shares of the surface where marrow lies open. A bone's cortex covers most of it, unless its ends are sawn off.
 _MOSTLY_OPEN, _SAWN = 0.5, 0.1
-# Around the compartment of a sawn bone, bone is at least this many times as frequent as within. A cube's rim has 1.
-_CORTEX_EXCESS = 1.7
+# Around the compartment of a sawn bone, bone takes at least this share, and this many times its share within.
+_LEAST_RIM_BONE, _CORTEX_EXCESS = 0.3, 1.7
 # What is fewer gaps wide, and has more than this share of bone, is a few plain objects or a solid one.
 _LEAST_GAPS, _SOLID = 3, 0.6
 _LEAST_MARROW = 0.02
@@ -67,7 +67,8 @@ def _split_whole_bone(envelope: Envelope, dense: np.ndarray, bridge: float) -> _
     compartment = _closed_marrow(beneath & ~dense, bridge) & beneath
     if open_share > _SAWN:
         # A blur closes so many of a cube's openings that their share alone does not tell it from a sawn bone.
-        if _share(dense, envelope.inside & ~compartment) < _CORTEX_EXCESS * _share(dense, compartment):
+        rim_bone = _share(dense, envelope.inside & ~compartment)
+        if rim_bone < max(_LEAST_RIM_BONE, _CORTEX_EXCESS * _share(dense, compartment)):
             return None
         # Where the marrow lies open there is no cortex, unless bone that is thicker than a trabecula comes up to it.
         radius = min(0.6 * typical_gap(~(dense & compartment), np.ones(3)), bridge / 2)
@@ -106,9 +107,10 @@ def _tightened(envelope: Envelope, dense: np.ndarray) -> np.ndarray:
         if step < least:
             continue
         has_stopped = fronts[-1] <= 0.1 * max(fronts)
-        # Into a sawn end it runs on, but as a narrow front of steady width.
+        # Into a sawn end it runs on past the halo, but as a narrow front of steady width.
+        has_halo = fronts[least - 2] > 0.9 * max(fronts)
         is_steady = fronts[-1] < 0.5 * max(fronts) and fronts[-2] - fronts[-1] < 0.03 * max(fronts)
-        if has_stopped or is_steady:
+        if has_stopped or (has_halo and is_steady):
             return ~outside
         if step == least:
             outer = ~outside
