@@ -19,9 +19,9 @@ def pictures(host: Any) -> Iterator[tuple[str, list[Any]]]:
     # In place of this machine's temporary folder.
     widget.form.setValues(model="example/model.bonerisk")
     form = host.form_picture(widget)
-    resemblance = host.slice_picture("Green", (560, form.height), fit=False)
+    resemblance = host.slice_picture("Green", (760, form.height), fit=False)
     widget.ui.shownMap.currentIndex = 2
-    yield "hip", [form, resemblance, host.slice_picture("Green", (560, form.height), fit=False)]
+    yield "hip", [form, resemblance, host.slice_picture("Green", (760, form.height), fit=False)]
 
     slicer.mrmlScene.Clear()
     host.click(widget, widget.ui.exampleButton)
