@@ -160,6 +160,11 @@ def with_twice_the_noise_power(grey: np.ndarray) -> np.ndarray:
     return np.random.default_rng(int(grey.sum())).normal(grey, noise)
 
 
+def one_quarter(grey: np.ndarray) -> np.ndarray:
+    lower, right = np.random.default_rng(int(grey.sum())).integers(2, size=2)
+    return np.array_split(np.array_split(grey, 2)[lower], 2, axis=1)[right]
+
+
 def conditions(images: list[np.ndarray], settings: TextureTrainSettings, pixel: float) -> list[dict[str, float]]:
     sharpness = thread_map(lambda grey: sharpness_for(settings.pipeline, grey, settings), images)
     return [{"sharpness_db": db, "region_pixels": images[0].size, "recorded_pixel_mm": pixel} for db in sharpness]
@@ -176,7 +181,7 @@ def detector_rows(study: Study) -> Iterator[list[str]]:
         "A blur of σ = 0.7 pixels": (lambda grey: ndimage.gaussian_filter(grey, 0.7), 1),
         "A blur of σ = 1 pixel": (lambda grey: ndimage.gaussian_filter(grey, 1), 1),
         "The middle 300² pixels only": (lambda grey: grey[50:-50, 50:-50], 1),
-        "The middle 200² pixels only": (lambda grey: grey[100:-100, 100:-100], 1),
+        "A quarter only, picked at random": (one_quarter, 1),
     }
     designs = ("ensemble", "cui, quick", "kavya")
     yield ["The new image has", *designs]
@@ -222,10 +227,10 @@ def main() -> None:
     options = parser.parse_args()
     study = Study(options.cohort, options.repeats)
     show(surface_rows())
-    show(size_rows())
     show(psnr_rows(study))
     show(check_rows(study))
     show(detector_rows(study))
+    show(size_rows())
     show(pipeline_rows(study, options.pipelines))
 
 

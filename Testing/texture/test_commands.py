@@ -76,8 +76,8 @@ def test_a_blurred_image_or_a_region_of_another_size_gets_no_class(texture, exam
     images = {
         "usual": usual,
         "blurred": ndimage.gaussian_filter(usual, 1),
-        "under half": usual[:100, :100],
-        "over four": grey,
+        "smaller": usual[:100, :100],
+        "larger": grey,
     }
     for name, values in images.items():
         write_image(tmp_path / f"{name}.nrrd", Image(values, bone.spacing))
@@ -183,6 +183,7 @@ def test_both_papers_train_as_rivals_and_the_model_scores(texture, small, tmp_pa
     assert (scored.summary["evaluation"], all(row["in_training"] for row in scored.rows)) == ("apparent", True)
     coarser = texture("score", tmp_path / "p0.nrrd", "--spacing", 0.12, "--model", results.folder / "model.bonerisk")
     assert "pixels are coarser" in coarser.rows[0]["doubt"]
+    assert results.summary["limits"]["region_pixels"] == [0.8 * 80**2, 1.25 * 80**2]
 
 
 def test_three_classes_are_reported_pair_by_pair(texture, tmp_path):

@@ -28,8 +28,9 @@ Limits = Mapping[str, Sequence[float]]
 
 # The share of a model's own population that may fall outside its limits of sharpness.
 _FALSE_ALARMS = 1e-4
-# A region may have half the area of the smallest in training, and four times that of the largest.
-_AREA_FACTORS = (0.5, 4.0)
+# A region's area, as a multiple of the smallest and of the largest in training. The ensemble's features only get
+# noisier in a small region, while those of the papers shift with the shading that a region takes in.
+_AREA_FACTORS, _PAPERS_AREA_FACTORS = (0.5, 4.0), (0.8, 1.25)
 _PIXEL_FACTORS = (1 / NOTABLY_COARSER, NOTABLY_COARSER)
 _RING_WIDTH = 1.25
 # In standard errors: two-sided p < 0.01.
@@ -41,8 +42,8 @@ _DOUBTS = {
         f"The image is sharper or noisier than those that the model learnt from. {_OTHER_DETECTOR}",
     ),
     "region_pixels": (
-        "The region has under half the area of the smallest that the model learnt from. Draw a larger one.",
-        "The region has over four times the area of the largest that the model learnt from. Draw one like theirs.",
+        "The region is much smaller than any that the model learnt from. Draw it as theirs were drawn.",
+        "The region is much larger than any that the model learnt from. Draw it as theirs were drawn.",
     ),
     "recorded_pixel_mm": (
         f"The pixels are finer than those that the model learnt from, and it reads their noise. {_OTHER_DETECTOR}",
@@ -76,7 +77,7 @@ def limits_of(training: Sequence[Row], pipeline: Pipeline) -> Limits:
     reach = special.stdtrit(len(sharp) - 1, 1 - _FALSE_ALARMS / 2) * sharp.std(ddof=1) * math.sqrt(1 + 1 / len(sharp))
     limits = {
         "sharpness_db": _span(np.append(sharp, [sharp.mean() - reach, sharp.mean() + reach])),
-        "region_pixels": _span(areas) * _AREA_FACTORS,
+        "region_pixels": _span(areas) * (_AREA_FACTORS if pipeline == "ensemble" else _PAPERS_AREA_FACTORS),
     }
     if pipeline != "ensemble" and np.isfinite(pixels).all():
         limits["recorded_pixel_mm"] = _span(pixels) * _PIXEL_FACTORS
