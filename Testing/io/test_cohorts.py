@@ -205,7 +205,9 @@ def test_a_covariate_with_its_unit_in_each_cell_is_a_number(table):
         return [scan.fields["weight"] for scan in read_cohort(path, files=(), covariates=["weight"]).scans]
 
     assert weights("61,5 kg", "70kg", "NA") == ["61.5", "70", ""]
-    assert weights("1a", "1b", "2a") == ["1a", "1b", "2a"]
+    assert weights("1 stone", "9 stones", "10 stones", "11 stones", "12 stones") == ["1", "9", "10", "11", "12"]
+    grades = [number + letter for number in "12345" for letter in "ab"]
+    assert weights(*grades) == grades
     for mixed, message in [(["61 kg", "70 kg", "80 kg", "130 lb"], "Use one unit"), (["61", "70", "130 lb"], "Row 4")]:
         with pytest.raises(InputError, match=message):
             weights(*mixed)
@@ -221,3 +223,13 @@ def test_a_code_for_a_missing_value_is_not_taken_for_an_age(age, is_code, table)
     path = table("subject,age,Gender", "a,60,f", "b,75,m", f"c,{age},f")
     with pytest.raises(InputError, match=r"Row 4: age .* missing value") if is_code else nullcontext():
         assert read_cohort(path, files=(), covariates=["age", "sex"]).scans[2].fields == {"age": "99", "sex": "F"}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[70, 71, 72, 99], [801, 812, 999], [365, 370, 380, 999], [20, 60, 110, 130, 200, -99], [-20, 5, 30, -99]],
+    ids=["age", "BMD in mg/cm2", "days", "HU", "change"],
+)
+def test_a_plausible_value_is_no_code(values, table):
+    path = table("subject,x", *(f"s{number},{value}" for number, value in enumerate(values)))
+    assert read_cohort(path, files=(), covariates=["x"]).scans[-1].fields["x"] == str(values[-1])

@@ -247,6 +247,11 @@ def test_even_slices_with_rounded_positions_are_not_resampled(step, digits, tmp_
         read_image(tmp_path)
 
 
+def test_one_long_step_among_thick_slices_is_no_rounding(tmp_path):
+    save_ct(tmp_path, HU, [(0, 0, 2 * z + (z >= len(HU) // 2)) for z in range(len(HU))], SliceThickness=2)
+    assert "uneven" in read_image(tmp_path).notes[0]
+
+
 def test_slices_that_each_have_their_own_series_identifier_are_one_scan(tmp_path):
     for index, file in enumerate(save_ct(tmp_path, HU)):
         data = pydicom.dcmread(file)

@@ -172,7 +172,7 @@ def test_a_mask_saved_as_a_bare_array_is_not_rescaled(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.nrrd", "a.mha", "unoriented.nii", "analyze.hdr", "imagej.nrrd"])
-@pytest.mark.parametrize("origin", [(1, 1.2, 0), RAMP.origin], ids=["near", "far"])
+@pytest.mark.parametrize("origin", [(1.2, 1.2, 0), RAMP.origin], ids=["near", "far"])
 def test_a_mask_that_states_its_voxel_size_alone_is_not_shifted(name, origin, tmp_path):
     path, stored = tmp_path / name, INSIDE.view(np.uint8)
     if name.startswith("a."):
@@ -185,6 +185,11 @@ def test_a_mask_that_states_its_voxel_size_alone_is_not_shifted(name, origin, tm
         written.header.set_zooms(RAMP.spacing)
         written.to_filename(path)
     assert np.array_equal(read_mask(path, replace(RAMP, origin=origin)), INSIDE)
+
+
+def test_a_mask_that_may_be_another_crop_of_the_scan_is_refused(saved):
+    with pytest.raises(InputError, match="another crop"):
+        read_mask(saved(replace(MASK, origin=(0, 0, 0))), replace(RAMP, origin=(1, 1.2, 0)))
 
 
 def test_a_mask_at_the_origin_that_covers_a_flipped_image_keeps_its_place(saved):

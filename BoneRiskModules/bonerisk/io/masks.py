@@ -57,7 +57,9 @@ def _as_drawn_on(image: Image, mask: Image, has_position: bool) -> Image:
     """The image's grid as the program that made the mask saw it. The mask's own grid matches voxel to voxel."""
     if not has_position:
         _require_same_array(image, mask)
-    if not has_position or _is_bare_array(image, mask):
+        return mask
+    if _is_bare_array(image, mask):
+        _require_no_shifted_crop(image, mask)
         return mask
     is_size_agreed = image.has_spacing and "spacing_source" not in image.acquisition
     return image if is_size_agreed else _at_scale_of_mask(image, mask)
@@ -81,6 +83,17 @@ def _is_bare_array(image: Image, mask: Image) -> bool:
     has_no_own_size = mask.spacing == (1, 1, 1) or np.allclose(mask.spacing, image.spacing, rtol=1e-3)
     is_at_origin = not any(mask.origin) and np.allclose(np.abs(mask.direction), np.eye(3))
     return mask.shape == image.shape and has_no_own_size and is_at_origin and not _fills(mask, image, TOLERANCE)
+
+
+def _require_no_shifted_crop(image: Image, mask: Image) -> None:
+    """The first corner of a scan lies at the origin too, and may have the size of another crop of that scan."""
+    shift = image.indices(mask.origin)
+    is_on_grid = mask.spacing != (1, 1, 1) and np.allclose(mask.direction, image.direction)
+    if is_on_grid and np.abs(shift - shift.round()).max() < TOLERANCE and (np.abs(shift) < image.shape).all():
+        raise InputError(
+            "It has the image's size but lies at the origin, partly off the image, so it may have lost its position "
+            "or be another crop. Save it with the image's geometry."
+        )
 
 
 def _at_scale_of_mask(image: Image, mask: Image) -> Image:

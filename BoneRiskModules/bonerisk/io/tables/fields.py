@@ -20,7 +20,9 @@ _SIDES = {
 }
 _SEXES = {**dict.fromkeys(["f", "female", "w", "woman"], "F"), **dict.fromkeys(["m", "male", "man"], "M")}
 _MISSING_CODES = (99, 999, 9999)
-_FAR_IN_RANGES = 10
+# A code is so many times as large as any other value, or the only negative one and so many SDs below the rest.
+# That spares an age of 99, a BMD of 999 mg/cm² and a marrow of -99 HU.
+_CODE_FACTOR, _CODE_SDS = 4, 6
 _QUANTITY = re.compile(r"([-+.,\d]+) ?([%°]\D*|[^\W\d_]\S*)")
 
 
@@ -83,9 +85,9 @@ def _without_unit(table: Table, name: str, cells: list[str]) -> list[str]:
         if readings(cell) or not (match := _QUANTITY.fullmatch(cell)) or not readings(match[1]):
             return cells
         amounts[cell] = match[1]
-        units.add(match[2].casefold())
-    # Grades such as 1a and 2b have about as many endings as values.
-    if len(units) > 1 and len(amounts) > 2 * len(units):
+        units.add(match[2].casefold().removesuffix("s"))
+    # Grades such as 1a and 2b, or 1st and 2nd, are categories.
+    if len(units) > 1 and len(amounts) > 2 * len(units) and not units <= set("abcd"):
         table.problems.add(None, f"{name} is in {' and '.join(map(quoted, sorted(units)[:5]))}. Use one unit.")
     return [amounts[cell] for cell in cells] if len(units) == 1 else cells
 
@@ -112,5 +114,6 @@ def _is_missing_code(values: np.ndarray) -> np.ndarray:
     others = values[~is_code & ~np.isnan(values)]
     if len(set(others)) < 2:
         return np.zeros(len(values), bool)
-    is_far = np.abs(values - others.mean()) > _FAR_IN_RANGES * np.ptp(others)
-    return is_code & (is_far | ((values < 0) & (others.min() >= 0)))
+    is_large = np.abs(values) > _CODE_FACTOR * np.abs(others).max()
+    is_low = (others.min() >= 0) & (values < min(0, others.mean() - _CODE_SDS * others.std(ddof=1)))
+    return is_code & (is_large | is_low)

@@ -20,7 +20,8 @@ from bonerisk.threads import thread_map
 
 # Positions are rounded in the files. This share of a step counts as in place.
 _ROUNDING = 0.1
-_COARSEST_ROUNDING = 0.51
+# Thin slices can be rounded by more: up to half a step, and to one decimal in mm.
+_COARSEST_ROUNDING, _ONE_DECIMAL = 0.51, 0.101
 _NARROWEST_GAP_IN_SLICES = 1.5
 WIDEST_GAP_IN_SLICES = 3
 MOST_MISSING_SHARE = 0.2
@@ -138,7 +139,7 @@ def _uneven_depths(frames: Sequence[Frame], positions: np.ndarray) -> np.ndarray
     if np.abs(offsets - np.outer(depths, offsets[-1] / span)).max() > pixel / 2:
         raise InputError("Its slices do not lie along one line. Export one reconstruction alone.")
     # Even slices whose positions have few digits stray from their places by no more than their steps differ.
-    coarse_rounding = np.ptp(gaps) if np.ptp(gaps) <= _COARSEST_ROUNDING * gaps.min() else 0
+    coarse_rounding = np.ptp(gaps) if np.ptp(gaps) <= min(_COARSEST_ROUNDING * gaps.min(), _ONE_DECIMAL) else 0
     stray = np.abs(depths - np.linspace(0, span, len(depths))).max()
     return None if stray <= max(_ROUNDING * gaps.mean(), coarse_rounding) else depths
 
