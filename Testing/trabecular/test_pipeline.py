@@ -123,6 +123,12 @@ def test_blurred_bone_is_no_noise(pore, bv_tv, blur):
     assert not lacks_structure(scan, None)
 
 
+@pytest.mark.parametrize(("period", "diameter", "blur"), [(10, 4.5, 0.7), (15, 8.1, 1.5)])
+def test_a_phantom_of_beads_is_no_noise(period, diameter, blur):
+    beads = np.tile(synthetic.ball(period, diameter), (4, 4, 4))
+    assert not lacks_structure(synthetic.scan_of(beads, 0.02, blur, noise=20), None)
+
+
 def test_a_stated_size_of_one_millimetre_is_questioned():
     assert "--spacing" in measure(Image(BONE, (1, 1, 1)), "all").notes[0]
 

@@ -12,8 +12,9 @@ _SAMPLE_VOXELS, _FEWEST_PAIRS = 2**19, 100
 _WHITE_CORRELATION, _HOT_PIXELS = 0.1, 1e-4
 # A bell curve has no more than this skewness and excess kurtosis.
 _BELL_SKEW, _BELL_KURTOSIS = 0.1, 0.2
-# Excess kurtosis less squared skewness is −2 for two sharp phases, and never negative for filtered counts.
-_TWO_PHASES = -0.1
+# Counts under a Gaussian have an excess kurtosis of 9/8 of their squared skewness or more, but for sampling error.
+# Two sharp phases have the squared skewness less 2.
+_COUNTS_KURTOSIS, _KURTOSIS_ERROR = 9 / 8, 0.1
 # A filter's grain: the lag in voxels by which correlation has halved, and how far it may then depart from a Gaussian's.
 _FINE_GRAIN, _WIDEST_GRAIN, _GRAIN_TOLERANCE = 2, 4, 0.05
 # Blurred, sparse bone can pass for a wider grain. But its brightest tenth has at least this share in one piece.
@@ -37,7 +38,7 @@ def lacks_structure(image: Image, region: np.ndarray | None) -> str:
     is_noise = (
         abs(lines.correlation(1)) < _WHITE_CORRELATION
         or (abs(skew) < _BELL_SKEW and abs(kurtosis) < _BELL_KURTOSIS)
-        or (kurtosis - skew**2 > _TWO_PHASES and _is_smoothed_noise(voxels, inside))
+        or (kurtosis + _KURTOSIS_ERROR > _COUNTS_KURTOSIS * skew**2 and _is_smoothed_noise(voxels, inside))
     )
     return "The region's values look like noise, not like bone and marrow." if is_noise else ""
 

@@ -128,6 +128,12 @@ def test_a_rough_lattice_with_broken_rods_counts_the_same_on_any_voxels(step):
     assert 8 <= round(nodes) <= 9 < round(forks)
 
 
+@pytest.mark.parametrize("width", [3, 4])
+def test_the_nodes_of_a_lattice_that_is_half_bone_stay_apart(width):
+    indices = morphometry(synthetic.lattice(8 * width, 2 * width, 2, width), CUBIC).indices
+    assert round(indices["tb_nd_per_mm3"] * indices["tv_mm3"]) == 4**3
+
+
 def test_thinning_in_slabs_on_several_cores_changes_nothing(monkeypatch):
     bone = synthetic.trabeculae((50, 40, 40), 10)
     whole = Skeleton(bone, CUBIC)

@@ -31,10 +31,10 @@ def arg(image: Image, region: np.ndarray | None, progress: Progress = silent) ->
     levels, counts = tissue_histogram(image.voxels, region, _MOST_LEVELS)
     seed_level, limits = _sweep(counts)
 
-    # With a frame that is never grown into, and rows of whole 8-byte words.
+    # With a frame that is never grown into.
     depth, height, width = image.shape
     inner = np.s_[1 : depth + 1, 1 : height + 1, :width]
-    grey = np.zeros((depth + 2, height + 1, width // 8 * 8 + 8), np.uint16)
+    grey = np.zeros((depth + 2, height + 1, width + 1), np.uint16)
     allowed = np.zeros(grey.shape, np.uint8)
     over_slabs(lambda slab: np.copyto(grey[inner][slab], levels.of(image.voxels[slab])), image.voxels)
     np.copyto(allowed[inner], 255, where=True if region is None else region)
@@ -54,7 +54,7 @@ def arg(image: Image, region: np.ndarray | None, progress: Progress = silent) ->
         raise InputError("ARG grew over the whole region at every limit. Try --method otsu.")
     at_end = best in (0, _LIMITS - 1) and (scatters == scatters[best]).sum() == 1
     return Segmented(
-        np.unpackbits(assessed[best // _BITS][1]).reshape(grey.shape)[inner].astype(bool),
+        np.unpackbits(assessed[best // _BITS][1], count=grey.size).reshape(grey.shape)[inner].astype(bool),
         {"arg_sd_limit": limits[best] * levels.width},
         {"sd_limits": limits * levels.width, "assessments": 1 / np.sqrt(np.maximum(scatters, 1)) / levels.width},
         ("ARG's best limit lies at an end of its sweep, so a better one may lie beyond.",) if at_end else (),
@@ -73,7 +73,7 @@ def _sweep(counts: np.ndarray) -> tuple[int, np.ndarray]:
 def _scatter(counts: np.ndarray) -> float:
     """The sum of squared deviations from a histogram's mean."""
     levels = np.arange(len(counts))
-    return float((counts * (levels - np.average(levels, weights=counts)) ** 2).sum())
+    return float(counts @ (levels - counts @ levels / counts.sum()) ** 2)
 
 
 def _sd(counts: np.ndarray) -> float:
@@ -92,11 +92,13 @@ def _grow(
     regions, dilated, before = (np.zeros(len(grey), np.uint8) for _ in range(3))
     counts, kept = np.zeros((level_count, _BITS), np.int32), np.zeros((len(limits), level_count), np.int64)
     growing, lowest, changes = np.arange(len(limits)), np.full(_BITS, seed_level), np.zeros(_BITS, np.int64)
+    # The few bytes that fill no word lie in the frame.
+    words = slice(len(grey) // 8 * 8)
     _keep_from(lowest, growing, grey, allowed, regions, changes)
     for _ in range(_MOST_ROUNDS):
         dilated, before = before, dilated
         _dilate(regions, allowed, plane, row, dilated)
-        _recount(dilated, before, dilated.view(np.uint64), before.view(np.uint64), grey, counts)
+        _recount(dilated, before, dilated[words].view(np.uint64), before[words].view(np.uint64), grey, counts)
         _find_lowest(counts, limits, growing, lowest, kept)
         changes.fill(0)
         _keep_from(lowest, growing, grey, dilated, regions, changes)

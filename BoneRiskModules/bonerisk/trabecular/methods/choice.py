@@ -27,7 +27,7 @@ class Choice:
     reason: str = ""
 
 
-RESOLVED = Choice("half-maximum", "auto chose half-maximum: the voxels are coarse, but they resolve the trabeculae.")
+RESOLVED = Choice("half-maximum", "auto chose half-maximum: the voxels are coarse, but the bone found is sharp.")
 
 
 def choose_method(

@@ -55,8 +55,7 @@ def morphometry(
     progress(0.06, "Measuring the surface")
     area = surface_area(bone, step, region)
 
-    # The trabeculae's diameter, were they all round rods. In nearly solid bone it is the pores that set the scale.
-    rod = 4 * min(bone_volume, volume - bone_volume) / area if area else 0
+    rod = _rod_diameter(bone_volume / volume, area / volume)
     # The skeleton comes first, as none of its arrays is kept.
     skeleton = Skeleton(bone, step, region, rod, _named(progress, 0.1, 0.35, "Thinning"))
     nodes, termini = skeleton.nodes_and_termini(rod)
@@ -101,6 +100,15 @@ def _cut_out(bone: np.ndarray, region: np.ndarray | None) -> tuple[tuple[slice, 
     box = bounding_box(region)
     inside = region[box]
     return box, np.logical_and(bone[box], inside, order="C"), None if inside.all() else inside
+
+
+def _rod_diameter(bv_tv: float, bs_tv: float) -> float:
+    """The trabeculae's thickness, were they round rods that overlap at random.
+
+    In sparse bone that is 4 BV / BS. In nearly solid bone it is the pores' diameter, since they set the scale.
+    """
+    marrow = 1 - bv_tv
+    return 4 * marrow * min(-np.log(marrow), 1) / bs_tv if bs_tv and marrow else 0
 
 
 def _fabric(

@@ -57,7 +57,7 @@ class Skeleton:
         """How often the curves branch in the region, and end clear of its walls.
 
         A skeleton forks at every bump that the voxels can show. Given the trabeculae's `thickness` in mm, it is
-        read at their scale, and so alike on any grid: spurs are pruned, and close forks are one node.
+        read at their scale: spurs are pruned, and close forks are one node.
         """
         curves, fragments = _Curves(self._cells & BONE, self._step), 0
         if thickness:

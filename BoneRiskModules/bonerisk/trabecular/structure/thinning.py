@@ -1,9 +1,8 @@
 """Thinning to curves, which keeps the topology: only simple points go (Bertrand and Malandain 1994)."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -40,9 +39,9 @@ def thin(cells: np.ndarray, step: np.ndarray, progress: Progress) -> None:
     for axis in _axes_in_turn(step):
         progress(1 - left / max(total, 1), "")
         before = left
-        each = thread_map if left > _FEWEST_THREADED else _plain_map
+        each: Callable = thread_map if left > _FEWEST_THREADED else map
         for side in (-cells.strides[axis], cells.strides[axis]):
-            each(partial(_Slab.find_bare, side=side), slabs)
+            list(each(partial(_Slab.find_bare, side=side), slabs))
             for parity in (0, 1):
                 left -= sum(each(partial(_Slab.peel, parity=parity), slabs))
         unsettled = {0, 1, 2} if left < before else unsettled - {axis}
@@ -58,10 +57,6 @@ def _axes_in_turn(step: np.ndarray) -> Iterator[int]:
             if peeled[axis] + layer / 2 <= depth:
                 peeled[axis] += layer
                 yield axis
-
-
-def _plain_map(work: Callable[["_Slab"], Any], slabs: Iterable["_Slab"]) -> list[Any]:
-    return [work(slab) for slab in slabs]
 
 
 def remove_simple(cells: np.ndarray, places: np.ndarray) -> int:
