@@ -175,10 +175,12 @@ def test_training_beats_neck_bmd_finds_the_lesion_and_says_what_it_saved(demo):
     assert b"synthetic-" not in zipfile.ZipFile(demo.folder / "model.bonerisk").read("model.json")
 
 
-def test_a_new_row_is_the_only_one_registered(retrain, example):
-    added = {"subject": "new", "image": "hip.nrrd", "side": "right", "label": "control", "unit": "hu"}
+def test_a_new_row_is_the_only_one_registered_though_it_is_too_short_for_an_angle(retrain, example, saved):
+    short = saved("short.nrrd", read_image(example / "hip.nrrd").crop(np.s_[24:, :, :]))
+    added = {"subject": "new", "image": short, "side": "right", "label": "control", "unit": "hu"}
     results, registered = retrain(lambda rows: [*rows, added], "--combiner=mi", "--weighting=selected", "--apparent")
     assert registered == ["new"]
+    assert (results.rows[-1]["subject"], results.rows[-1]["neck_shaft_angle_deg"]) == ("new", None)
     assert [row["delta_mi"] for row in results.rows] == [-row["score"] for row in results.rows]
     assert {row["evaluation"] for row in results.summary["apparent"]} == {"apparent"}
 

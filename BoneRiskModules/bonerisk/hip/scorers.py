@@ -18,13 +18,13 @@ _FIRST_MEASURE = 1 + len(TRAITS)
 _UNLIKE = np.array([1, 1, -1])
 
 
-def traits_of(row: Mapping[str, Any], unit: str) -> list[float]:
-    """A measured hip's `TRAITS`, with its densities in `unit`."""
-    return [row[name] if name in row else row[f"{name}_{MEAN_IN[unit]}"] for name in TRAITS]
+def traits_of(row: Mapping[str, Any], unit: str) -> np.ndarray:
+    """A measured hip's `TRAITS`, with its densities in `unit` and NaN for a blank."""
+    return np.array([row[name] if name in row else row[f"{name}_{MEAN_IN[unit]}"] for name in TRAITS], float)
 
 
 def feature_rows(
-    traits: Sequence[Sequence[float]] | np.ndarray,
+    traits: Sequence[np.ndarray] | np.ndarray,
     measures: np.ndarray,
     excluded: np.ndarray,
     places: np.ndarray | None = None,
