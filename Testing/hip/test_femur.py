@@ -10,7 +10,7 @@ from bonerisk.grid import bounding_box, resample
 from bonerisk.hip import HipSettings, find_femurs, measure, synthetic
 from bonerisk.imaging.morphology import beside
 from bonerisk.imaging.motions import moved
-from bonerisk.imaging.sampling import distances
+from bonerisk.imaging.sampling import distances, offsets
 from bonerisk.io import read_image
 from hips import COPIES, REAL, copy_of, real, surface_femurs
 
@@ -116,6 +116,16 @@ def test_another_programs_mask_gives_the_automatic_densities(shared):
     ours, theirs = (measure(case.scan, settings, mask)[0].row for mask in (None, true_mask(case)))
     for name in ("neck_mean_hu", "total_mean_hu", "neck_volume_cm3", "head_diameter_mm", "neck_shaft_angle_deg"):
         assert theirs[name] == pytest.approx(ours[name], rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["cut through the neck", "made by a threshold"])
+def test_a_mask_that_lacks_part_of_the_neck_gives_the_whole_neck(phantom, automatic, kind):
+    (hip, mask), scan = automatic, phantom.scan
+    is_above = offsets(scan, hip.femur.anatomy.neck, hip.femur.anatomy.up) > -5
+    partial = mask & (is_above if "cut" in kind else scan.voxels > np.percentile(scan.voxels[mask], 50))
+    row = measure(scan, mask=partial)[0].row
+    for name in ("neck_mean_hu", "neck_volume_cm3", "total_volume_cm3"):
+        assert row[name] == pytest.approx(hip.row[name], rel=0.02)
 
 
 def test_the_ragged_end_of_a_mask_does_not_matter(phantom):

@@ -29,7 +29,9 @@ _ROUGHEST = 5.5
 _NEEDED = "The scan must hold the femur from the top of its head to the lesser trochanter."
 # No refusal names a side, which is derived from the very shape that a cut or streaks have spoilt.
 _CUT_OFF = f"A femur is cut off by the field of view. {_NEEDED}"
-_NO_BONE = "The femur's outline does not lie on bone: the image is noise there, or the mask is another scan's."
+_NO_BONE = (
+    "The femur's outline does not lie on bone: the image is noise, or the mask lacks the cortex or is another scan's."
+)
 _METAL = "Metal in or near a hip: an implant and its streaks would dominate every measure."
 
 
