@@ -152,6 +152,13 @@ def test_a_spine_that_was_clicked_back_to_front_is_mended_with_one_button(host, 
     assert not widget.ui.swapButton.visible
 
 
+def test_a_lone_vertebra_that_is_lower_behind_is_measured_and_can_be_swapped(widget):
+    lone = WEDGED.at(["L2"])
+    widget.form.setValues(task="measure", markupsNode=addLandmarks(replace(lone, points=lone.points[:, MIRRORED]), "A"))
+    assert "wrong way round, so check" in widget.ui.advice.text
+    assert widget.ui.swapButton.visible
+
+
 def test_proposed_points_stay_proposed_in_a_saved_scene_and_under_a_transform(host, widget, logic, tmp_path):
     node = new_spine(host, widget)
     for _ in range(4):

@@ -16,6 +16,7 @@ from bonerisk.spine.spines import upright
 from spines import WEDGE, body, changed, column, posed
 
 SPINE = synthetic.spine(levels="T11-L4", wedges={"T12": 0.3})
+WRONG_WAY = "Wedged the wrong way round, so check which points are anterior: s."
 WEDGES = [row["wedge_ratio"] for row in spine.measure(SPINE).rows]
 
 
@@ -66,7 +67,7 @@ def test_a_mirrored_or_turned_vertebra(order, words, row):
     assert words in text
 
 
-@pytest.mark.parametrize("levels", ["T4-L4", "T6-T9", "L1-L2", "L1"])
+@pytest.mark.parametrize("levels", ["T4-L4", "T6-T9", "L1-L4"])
 def test_front_and_back_mistaken_throughout_give_no_figures(levels):
     true = synthetic.spine("true", levels, {levels[:2]: 0.2})
     mistaken = reordered(true, slice(None), [2, 1, 0, 5, 4, 3])
@@ -86,12 +87,21 @@ def test_a_mistaken_spine_gets_no_score_and_spares_the_others():
     assert spine.score(mistaken, settings=spine.ShapeScoreSettings(trust_facing=True)).rows[0]["score"] > 0
 
 
-def test_a_spine_that_is_only_bent_forward_is_measured():
-    turns = np.exp(1j * np.radians(5.5) * np.arange(4))[:, None]
-    points = (body(29) @ [1, 1j] - 380) * turns
+@pytest.mark.parametrize("levels", ["L1", "L1-L2", "T12-L2", "L1-L4"])
+def test_one_posterior_fracture_is_no_swap(levels):
+    result = spine.measure(column(levels, L1=body(30, posterior=15)))
+    assert not any(row["error"] for row in result.rows)
+    assert {row["level"]: row["wedge_ratio"] for row in result.rows}["L1"] == pytest.approx(2)
+    assert WRONG_WAY in result.notes
+
+
+@pytest.mark.parametrize(("anterior", "degrees"), [(29, 5.5), (30, 8)])
+def test_a_spine_that_is_only_bent_forward_is_measured(anterior, degrees):
+    turns = np.exp(1j * np.radians(degrees) * np.arange(4))[:, None]
+    points = (body(anterior) @ [1, 1j] - 38 / np.radians(degrees)) * turns
     result = spine.measure(replace(column("L1-L4"), points=np.stack([points.real, points.imag], axis=-1)))
-    assert [row["wedge_ratio"] for row in result.rows] == pytest.approx([29 / 30] * 4)
-    assert result.notes == ["Bent forward, unless anterior and posterior are swapped: s."]
+    assert [row["wedge_ratio"] for row in result.rows] == pytest.approx([anterior / 30] * 4)
+    assert result.notes == [WRONG_WAY]
 
 
 def test_of_two_vertebrae_that_face_apart_neither_is_trusted():

@@ -77,6 +77,12 @@ def test_a_worse_deformity_is_never_less_fractured_and_spares_its_neighbours(lev
     assert np.nansum(np.delete(result.values["fractured"], index, axis=1)) == 0
 
 
+@pytest.mark.parametrize("level", ["T5", "L1"])
+def test_a_posterior_fracture_of_grade_2_is_found(level):
+    row = row_of(column("T4-L4", **{level: body(30, posterior=21)}), level)
+    assert (row["fractured"], row["grade"], row["deformity"]) == (1, 2, "crush")
+
+
 def test_a_spine_that_is_fractured_throughout():
     assert [row["grade"] for row in spine.measure(column("L1-L4", **dict.fromkeys(LEVELS, WEDGE))).rows] == [2] * 4
 
@@ -236,9 +242,10 @@ def test_deep_middle_points_give_no_grade_where_there_is_no_verdict():
     assert (rows[0]["fractured"], rows[0]["plain_grade"], rows[0]["grade"]) == (None, 1, 0)
 
 
-def test_a_spine_that_is_biconcave_throughout_is_no_way_of_placing():
-    rows = spine.measure(column("L1-L4", **dict.fromkeys(LEVELS, body(29, 22)))).rows
-    assert {(row["grade"], row["deformity"], row["middle_placement"]) for row in rows} == {(2, "biconcave", 1)}
+@pytest.mark.parametrize(("middle", "grade"), [(22, 2), (23, 1)])
+def test_a_spine_that_is_biconcave_throughout_is_no_way_of_placing(middle, grade):
+    rows = spine.measure(column("L2-L4", **dict.fromkeys(LEVELS, body(29, middle)))).rows
+    assert {(row["grade"], row["deformity"], row["middle_placement"]) for row in rows[1:]} == {(grade, "biconcave", 1)}
 
 
 def test_a_cohort_whose_corners_lie_otherwise_is_pointed_to_its_own_normals():

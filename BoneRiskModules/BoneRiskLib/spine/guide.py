@@ -9,6 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from bonerisk.io.landmarks.record import LEVELS, parse_label
+from bonerisk.spine.doubts import facing_doubts
 from bonerisk.spine.drawing import grade_color
 from bonerisk.spine.faults import REVERSED
 from bonerisk.spine.geometry import level_indices
@@ -145,7 +146,8 @@ class Guide(slicer.util.VTKObservationMixin):
         trusted = "guideRow" in self._form.task.inputs and self._form.value("trust_facing")
         result = measure(points.inPatient(landmarks, node), MorphometrySettings(trust_facing=trusted))
         colors, rows = self._colors(node, result), level_indices(landmarks.levels)
-        ui.swapButton.visible = REVERSED in result.spines.faults[0].values()
+        doubted = REVERSED in result.spines.faults[0].values() or bool(facing_doubts(result.spines))
+        ui.swapButton.visible = not trusted and doubted
         if node.GetDisplayVisibility():
             captions = result.captions(0)
             self.outlines.show(landmarks.points, [colors[row] for row in rows], [captions[row] for row in rows])

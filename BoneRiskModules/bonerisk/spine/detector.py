@@ -12,7 +12,7 @@ import numpy as np
 
 from bonerisk.io.landmarks.record import LEVELS
 from bonerisk.spine.geometry import heights, median
-from bonerisk.spine.placement import as_surveyed
+from bonerisk.spine.placement import as_surveyed, certain_loss
 from bonerisk.spine.ratios import Normals, height_loss, nearest
 
 # The first `OWN_FEATURES` take no other vertebra.
@@ -29,8 +29,8 @@ FEATURES = (
 OWN_FEATURES = 3
 # Fractures cluster. The limits keep the number of vertebrae that were annotated from mattering.
 _LOSS_ELSEWHERE = (0.15, 0.30)
-# No level is normally deformed this much. The model saw few such spines, so it is not asked.
-CERTAIN_LOSS = 1 / 3
+# Genant's grade 2. No level is normally deformed this much, and the model saw too few posterior fractures to be asked.
+_FRACTURE_LOSS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Detector:
             for weights, count in ((self.in_spine, len(FEATURES)), (self.alone, OWN_FEATURES))
         )
         margin = np.where(np.isnan(in_spine), alone, in_spine)
-        fractured = (margin > 0) | (height_loss(heights(points))[0] >= CERTAIN_LOSS)
+        fractured = (margin > 0) | (certain_loss(heights(points), self.normals)[0] >= _FRACTURE_LOSS)
         return np.where(np.isnan(margin), np.nan, fractured), margin
 
 

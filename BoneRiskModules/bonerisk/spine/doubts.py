@@ -33,10 +33,10 @@ def scale_doubts(spines: Spines) -> list[str]:
 
 def facing_doubts(spines: Spines) -> list[str]:
     """The spines that are wedged the wrong way round, and were not refused for it."""
-    found = np.flatnonzero(forward_wedging(spines.points)[1] < REVERSED_DEG)
+    found = np.flatnonzero(forward_wedging(spines.points) < REVERSED_DEG)
     names = ", ".join(spines.annotations[spine].title for spine in found[:_MOST_NAMED])
     names += f" and {len(found) - _MOST_NAMED:,} more" * (len(found) > _MOST_NAMED)
-    return [f"Bent forward, unless anterior and posterior are swapped: {names}."] if names else []
+    return [f"Wedged the wrong way round, so check which points are anterior: {names}."] if names else []
 
 
 def placement_doubts(values: Mapping[str, np.ndarray]) -> list[str]:

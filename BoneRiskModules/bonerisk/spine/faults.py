@@ -32,9 +32,11 @@ USUAL_ANGLES = np.array(
     [[0, 0, 0, 4, 4, 5, 4, 4, 3, 3, 4, 4, 4, 2, 1, 0, 0], [0, 0, 0, 0, 1, 1, 0, -1, -2, -3, -3, -4, -6, -7, -8, 0, 0]]
 )
 # A real lumbar spine's `forward_wedging` is about +12°. Hardly one in a thousand pairs of vertebrae is below this.
-REVERSED_DEG, _BODIES_REVERSED_DEG = -4, -0.5
-# Every lumbar disc closed in front by 5°, which is about as far as a spine bends.
-_BEYOND_BENDING_DEG = -7
+REVERSED_DEG = -4
+# Bodies and discs show a facing where they are usually wedged by the first, and are not square to within the second.
+_TELLING_DEG, _SQUARE_DEG = 2, 0.5
+# A posterior fracture reverses one body and its discs, and bending the discs alone. A mistake reverses nearly all.
+_FEWEST_REVERSED, _SHARE_REVERSED = 3, 2 / 3
 # In squared degrees. It keeps levels that are usually square from deciding anything.
 _LEAST_WEIGHT = 10
 REVERSED = (
@@ -104,28 +106,24 @@ def overlaps(solid: np.ndarray) -> Iterator[Fault]:
 
 
 def reversed_spines(solid: np.ndarray) -> Iterator[Fault]:
-    """Front and back mistaken throughout is geometrically sound, and hides every wedge. Only anatomy shows it.
-
-    Bending forward closes the discs in front too, so within the reach of that the bodies must agree.
-    """
+    """Front and back mistaken throughout is geometrically sound, and hides every wedge. Only anatomy shows it."""
     points = facing_right(solid)[0]
-    bodies, whole = forward_wedging(points)
-    mistaken = (whole < _BEYOND_BENDING_DEG) | ((whole < REVERSED_DEG) & (bodies < _BODIES_REVERSED_DEG))
+    telling = (np.stack(wedge_angles(points), axis=1) * np.sign(USUAL_ANGLES))[:, abs(USUAL_ANGLES) >= _TELLING_DEG]
+    against = (telling < -_SQUARE_DEG).sum(axis=1)
+    throughout = (against >= _FEWEST_REVERSED) & (against > _SHARE_REVERSED * np.isfinite(telling).sum(axis=1))
+    mistaken = throughout & (forward_wedging(points) < REVERSED_DEG)
     for spine, level in np.argwhere(mistaken[:, None] & np.isfinite(points).any(axis=-1)).tolist():
         yield spine, level, REVERSED
 
 
-def forward_wedging(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each spine, how far its bodies, and they with its discs, are wedged the usual way round, in degrees.
+def forward_wedging(points: np.ndarray) -> np.ndarray:
+    """For each spine, how far its bodies and discs are wedged the usual way round, in degrees.
 
     Each angle counts as much as it usually differs from 0, which is the likelihood ratio of the two facings.
     """
     angles = np.stack(wedge_angles(points), axis=1)
-    agreement, weight = (np.nansum(terms, axis=-1) for terms in (angles * USUAL_ANGLES, 0 * angles + USUAL_ANGLES**2))
-    return (
-        agreement[:, 0] / np.sqrt(weight[:, 0] + _LEAST_WEIGHT),
-        agreement.sum(axis=1) / np.sqrt(weight.sum(axis=1) + _LEAST_WEIGHT),
-    )
+    weight = (np.isfinite(angles) * USUAL_ANGLES**2).sum(axis=(1, 2))
+    return np.nansum(angles * USUAL_ANGLES, axis=(1, 2)) / np.sqrt(weight + _LEAST_WEIGHT)
 
 
 def point_list(points: Sequence[int] | np.ndarray) -> str:

@@ -14,7 +14,7 @@ from bonerisk.spine import builtin, ratios
 from bonerisk.spine.batches import Mapper, batches
 from bonerisk.spine.doubts import facing_doubts, placement_doubts, scale_doubts
 from bonerisk.spine.geometry import PLACES, endplates, heights, level_indices, wedge_angles
-from bonerisk.spine.placement import as_placed, as_surveyed, middle_factor
+from bonerisk.spine.placement import as_placed, certain_loss, middle_factor
 from bonerisk.spine.ratios import Normals
 from bonerisk.spine.settings import MorphometrySettings
 from bonerisk.spine.spines import Spines, upright
@@ -189,8 +189,7 @@ def _grades(points: np.ndarray) -> dict[str, np.ndarray]:
     walls, detector = heights(points), builtin.detector()
     loss = ratios.height_loss(walls)[0]
     plain, (verdict, margin) = ratios.genant_grade(loss), detector.judge(points)
-    # Neither a short L5 nor a reader's deep middle points make a grade.
-    graded_loss, kind = ratios.height_loss(np.maximum(walls, as_surveyed(walls, detector.normals)), short_l5=True)
+    graded_loss, kind = certain_loss(walls, detector.normals)
     grade = np.where(np.isnan(verdict), ratios.genant_grade(graded_loss), verdict * np.maximum(plain, 1))
     by_name = zip(ratios.DEFORMITIES, np.moveaxis(ratios.height_ratios(walls), -1, 0), strict=True)
     crush = walls[..., 2:] / ratios.adjacent(walls[..., 2])

@@ -10,12 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from bonerisk.spine.geometry import median
-from bonerisk.spine.ratios import NORMAL_RATIOS, Normals
+from bonerisk.spine.ratios import NORMAL_RATIOS, Normals, height_loss
 
-# Up to the first, which is two SDs of the survey's own spines, a habit is that person's. From the second it is not.
-_PERSONAL, _PLACED = 0.02, 0.04
-# About 1 mm at each endplate. What goes beyond that is deformity.
-_LARGEST = 0.10
+# How much of a shared hollow of each size is the reader's. The first is two SDs of the survey's own spines. The third
+# is about 1 mm at each endplate, and a spine that goes well beyond it is biconcave throughout.
+_HOLLOWS, _READERS_SHARE = (0.02, 0.04, 0.10, 0.14), (0, 1, 1, 0)
 _FEWEST_VERTEBRAE = 3
 # A vertebra of Genant's grade 2 tells nothing of the habit, so a spine that is broken throughout shows none.
 _BROKEN_RATIO = 0.75
@@ -28,7 +27,7 @@ def middle_factor(walls: np.ndarray, normals: Normals) -> np.ndarray:
     # Against both walls, so that a wedge is no hollow.
     hollows = np.where(ratios.min(axis=-1) > _BROKEN_RATIO, biconcave - wedge / 2, np.nan)
     habit = np.where(np.isfinite(hollows).sum(axis=-1) >= _FEWEST_VERTEBRAE, median(hollows), 0)
-    return np.exp(np.interp(abs(habit), (_PERSONAL, _PLACED), (0, 1)) * habit.clip(-_LARGEST, _LARGEST))
+    return np.exp(habit * np.interp(abs(habit), _HOLLOWS, _READERS_SHARE))
 
 
 def as_surveyed(walls: np.ndarray, normals: Normals) -> np.ndarray:
@@ -36,6 +35,11 @@ def as_surveyed(walls: np.ndarray, normals: Normals) -> np.ndarray:
     placed = walls.copy()
     placed[..., 1] /= middle_factor(walls, normals)[:, None]
     return placed
+
+
+def certain_loss(walls: np.ndarray, normals: Normals) -> tuple[np.ndarray, np.ndarray]:
+    """`height_loss`, less what a short L5 or a reader's deep middle points would explain."""
+    return height_loss(np.maximum(walls, as_surveyed(walls, normals)), short_l5=True)
 
 
 def as_placed(normals: Normals, factors: np.ndarray) -> Normals:
