@@ -56,6 +56,15 @@ def test_auto_does_not_restore_trabeculae_that_are_thicker_than_the_blur():
     assert row["bv_tv"] == pytest.approx(bone.mean(), rel=0.02)
 
 
+@pytest.mark.parametrize("region", ["all", synthetic.rod(70, 64, (1, 0, 0))], ids=["box", "cylinder"])
+def test_auto_does_not_restore_thin_trabeculae_that_a_threshold_finds(region):
+    bone = synthetic.trabeculae((70, 70, 70), 12, 0.2, seed=2)
+    scan = synthetic.scan_of(bone, 0.15, 1, 60)
+    row, truth = (measure(scan.with_voxels(voxels), region).row for voxels in (scan.voxels, bone))
+    assert row["method"] == "half-maximum"
+    assert row["tb_sp_mm"] == pytest.approx(truth["tb_sp_mm"], rel=0.1)
+
+
 def test_fch_on_a_sharp_scan_gets_a_note():
     assert any("FCH smooths" in note for note in measure(SCAN, "all", TrabecularSettings(method="fch")).notes)
 
