@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -57,17 +58,13 @@ def grading_sections(result: Morphometry, agreement: Sequence[Row], notes: Seque
 
 def level_descriptives(result: Morphometry) -> tuple[list[Row], Section]:
     """A paper's table of a cohort: each level's ratios and share of fractures, by group."""
-    columns, cells = [], []
-    for level in np.flatnonzero(np.isfinite(result.values["grade"]).any(axis=0)):
-        for column in (column for column in VERTEBRA_COLUMNS if column.name in _DESCRIBED):
-            name, label = f"{LEVELS[level]}_{column.name}", f"{LEVELS[level]} {column.label.lower()}"
-            columns.append(Column(name, label, headline=True))
-            cells.append(result.values[column.name][:, level].tolist())
-    names = [column.name for column in columns]
-    spines = [
-        {**item.fields, "subject": item.subject, **dict(zip(names, own, strict=True))}
-        for item, *own in zip(result.spines.annotations, *cells, strict=True)
-    ]
+    spines: list[dict[str, Any]] = [{**item.fields, "subject": item.subject} for item in result.spines.annotations]
+    levels, columns = np.flatnonzero(np.isfinite(result.values["grade"]).any(axis=0)), []
+    for level, column in product(levels, [column for column in VERTEBRA_COLUMNS if column.name in _DESCRIBED]):
+        name = f"{LEVELS[level]}_{column.name}"
+        columns.append(Column(name, f"{LEVELS[level]} {column.label.lower()}", headline=True))
+        for row, value in zip(spines, result.values[column.name][:, level].tolist(), strict=True):
+            row[name] = value
     described = describe(spines, columns)
     return described, replace(descriptive_section(described, columns), title="By level and group", folded=True)
 
