@@ -38,6 +38,7 @@ METHODS: tuple[Method, ...] = ("restore", "otsu", "arg", "fch")
 FINE_VOXEL = 0.035
 # Muscle against fatty marrow, as a share of the contrast.
 TISSUE = 150 / 1800
+FATTY: dict[str, Any] = {"marrow": -90, "bone": 1710}
 Record = dict[str, Any]
 
 
@@ -168,7 +169,7 @@ def estimated(folder: Path) -> Iterator[Record]:
     for (name, (limbs, changes)), blur in product(cases.items(), (0.3, 0.4, 0.5, 0.7)):
         records, rivals = [], []
         for seed, limb in enumerate(limbs):
-            scan = simulate(limb, protocol_of(blur, 500 + seed + round(100 * blur), **changes)).scan
+            scan = simulate(limb, protocol_of(blur, 500 + seed + round(100 * blur), **FATTY, **changes)).scan
             bone = limb.with_voxels(limb.voxels > 0.5)
             first, *others = judged(scan, bone, "auto", [TrabecularSettings(method=m) for m in ("auto", *METHODS[1:])])
             if first["method"] == "restore":
@@ -192,7 +193,8 @@ def scanners_found(records: Sequence[Record]) -> Record:
         "Blur found, x and z": f"{np.median(x):.2f}, {np.median(z):.2f}",
         "Bone level found": span(bone),
         "Marrow level found": span(marrow),
-        "Within its stated error": np.count_nonzero(abs(marrow) <= error),
+        "Only bounded": sum("bounded" in record["restore_inputs"] for record in records),
+        "Within its stated error": np.count_nonzero(abs(marrow - FATTY["marrow"]) <= error),
     }
 
 
@@ -214,8 +216,11 @@ def registration(folder: Path) -> Iterator[Record]:
 
 def contour(folder: Path) -> Iterator[Record]:
     radius = read_image(folder / "xct2_radius_seg.nrrd")
-    scan = simulate(radius.with_voxels(radius.voxels > 0), protocol_of(0.5, 0, voxel_size=0.2)).scan
-    for name, image in (("As segmented", radius), ("Simulated at 0.5 mm FWHM", scan)):
+    images = {"As segmented": radius}
+    for blur in BLURS:
+        protocol = protocol_of(blur, 0, voxel_size=min(0.2, blur / 2))
+        images[f"Simulated at {blur} mm FWHM"] = simulate(radius.with_voxels(radius.voxels > 0), protocol).scan
+    for name, image in images.items():
         found = find_bone(image)
         assert found is not None
         share = found.row["tt_v_mm3"] / (radius.voxels.size * radius.voxel_volume)
@@ -223,7 +228,7 @@ def contour(folder: Path) -> Iterator[Record]:
             "Radius": name,
             "Share of the box": f"{share:.5f}",
             "Against Scanco's": f"{share / 0.35591 - 1:+.1%}",
-            "Ct.Th (mm)": f"{found.row['ct_th_mm']:.2f}",
+            "Ct.Th (mm)": f"{found.row['ct_th_mm']:.2f}".replace("nan", "blank"),
         }
 
 

@@ -11,6 +11,7 @@ _SPHERE = "Mean diameter of the largest sphere that holds each point of {}."
 
 COLUMNS = (
     Column("method", "Method", "", "How bone was told from marrow."),
+    Column("apparent", "Apparent", "", "1 if the figures are of the blurred picture: up to four times the bone's own."),
     Column("bv_tv", "BV/TV", "", "Bone volume over the region's volume, from 0 to 1.", headline=True),
     Column("tb_th_mm", "Tb.Th", "mm", "Thickness. " + _SPHERE.format("the bone"), headline=True),
     Column("tb_sp_mm", "Tb.Sp", "mm", "Separation. " + _SPHERE.format("the marrow"), headline=True),

@@ -105,9 +105,10 @@ def segment_scan(
         specimen = _without_bone(image, inside, settings)  # A shaft's canal is empty.
     else:
         raise InputError(f"{fault} Check the scan and the region. If they are right, give --threshold.")
+    apparent = int(quality.is_apparent(image, choice))
     specimen = replace(
         specimen,
-        row={"method": choice.method, **(whole.row if whole else {}), **specimen.row},
+        row={"method": choice.method, "apparent": apparent, **(whole.row if whole else {}), **specimen.row},
         notes=(*notes, *specimen.notes),
         details={"method_reason": choice.reason, **specimen.details},
     )

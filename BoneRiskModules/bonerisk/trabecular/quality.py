@@ -69,17 +69,24 @@ def resolution_notes(image: Image, choice: Choice) -> Iterator[str]:
             "The voxels are 1 mm, which programs write when they know no size. If that is not the true one, "
             "give --spacing. Voxels of 1 mm do not resolve trabeculae."
         )
-    elif resolution(image) > _COARSEST_SLICE or sorted(image.spacing)[1] > _COARSEST_PIXEL:
-        yield (
-            f"Voxels of {resolution(image):.3g} mm do not resolve trabeculae. Tb.Th is unresolved, and all the "
-            "figures of structure are apparent ones."
-        )
-    elif resolution(image) > HR_PQCT and choice.method not in ("binary", "restore") and choice != RESOLVED:
+    elif _is_too_coarse(image):
+        yield f"Voxels of {resolution(image):.3g} mm do not resolve trabeculae. Tb.Th is unresolved."
+    if is_apparent(image, choice):
         yield (
             "At this resolution the figures are apparent ones: BV/TV and Tb.Th can read four times too high, and "
-            "Tb.Th need not track the truth. restore corrects for that if you give --marrow, and also --blur-fwhm "
-            "and --bone where no cortex is in view."
+            "Tb.Th need not track the truth. --method restore corrects for that, or says what it needs."
         )
+
+
+def is_apparent(image: Image, choice: Choice) -> bool:
+    """Whether the figures describe the blurred picture rather than the bone."""
+    if choice.method == "restore":
+        return False
+    return _is_too_coarse(image) or (resolution(image) > HR_PQCT and choice.method != "binary" and choice != RESOLVED)
+
+
+def _is_too_coarse(image: Image) -> bool:
+    return resolution(image) > _COARSEST_SLICE or sorted(image.spacing)[1] > _COARSEST_PIXEL
 
 
 def method_notes(image: Image, region: np.ndarray | None, settings: TrabecularSettings) -> Iterator[str]:

@@ -129,19 +129,21 @@ def test_by_default_a_limb_is_split_and_restored(bonerisk, read_csv, tmp_path):
     bone, labels = long_bone(radius=4, wall=1.2, flare=0, length=3.6, voxel_size=0.08, seed=2)
     write_image(tmp_path / "limb.nrrd", simulate(bone, Protocol(voxel_size=(0.12, 0.12, 0.2))).scan)
     (row,) = bonerisk("trabecular", "measure", tmp_path / "limb.nrrd", "--out", tmp_path / "out").rows
-    assert row["method"] == "restore"
+    assert (row["method"], row["apparent"]) == ("restore", 0)
     found = read_mask(tmp_path / "out/compartments.seg.nrrd", bone, "Trabecular compartment")
     assert found[labels == 1].mean() > 0.9
     assert row["bv_tv"] == pytest.approx(bone.voxels[found].mean(), rel=0.1)
-    assert row["ct_th_mm"] == pytest.approx(1.2, rel=0.15)
+    assert row["bv_tv_low"] < bone.voxels[found].mean() < row["bv_tv_high"]
+    assert row["ct_th_mm"] == pytest.approx(1.2, rel=0.05)
     assert row["ct_po"] is None
     assert len(read_csv(tmp_path / "out/sensitivity.csv")) == 6
 
 
 def test_voxels_of_clinical_size_come_with_a_warning():
     bone, _ = long_bone(radius=5, flare=0, length=4.8, voxel_size=0.1)
-    notes = measure(coarsened(bone, 0.8), settings=TrabecularSettings(maps=False)).notes
-    assert any("Tb.Th is unresolved" in note for note in notes)
+    specimen = measure(coarsened(bone, 0.8), settings=TrabecularSettings(maps=False))
+    assert any("Tb.Th is unresolved" in note for note in specimen.notes)
+    assert specimen.row["apparent"] == 1
 
 
 def test_a_correction_of_the_first_format_still_applies(study, bonerisk, tmp_path):

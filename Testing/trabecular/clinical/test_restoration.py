@@ -25,6 +25,8 @@ from bonerisk.trabecular.clinical import (
 from bonerisk.trabecular.clinical.scanner import FIT_WIDENING, FWHM_PER_SIGMA
 from bonerisk.trabecular.clinical.settings import RestoreSettings
 from bonerisk.trabecular.clinical.simulator import total_fwhm
+from bonerisk.trabecular.methods.choice import choose_for_grey
+from bonerisk.trabecular.settings import TrabecularSettings
 from bonerisk.trabecular.structure.thickness import local_thickness
 from bonerisk.trabecular.wholebone.synthetic import long_bone
 
@@ -109,12 +111,42 @@ def test_what_a_bare_cube_cannot_tell_is_asked_for(plates):
     assert scanner.marrow == pytest.approx(0, abs=40)
 
 
-def test_marrow_that_the_blur_hides_is_not_guessed_from_the_calibration_or_the_bath(plates):
-    scan = replace(simulate(plates(0.4), Protocol(blur_fwhm=0.7, marrow=-90, margin=2)).scan, unit="mg-ha")
-    region, settings = match_labels(plates(1.0), scan), RestoreSettings(blur_fwhm=0.7, bone=1800)
-    with pytest.raises(InputError, match=r"Give --marrow.*Water, at 0 mg/cm³, reads 0;"):
-        find_scanner(scan, region, settings)
-    assert not suits_restore(scan, region, settings)
+@pytest.mark.parametrize("marrow", [-95, 40])
+def test_marrow_that_the_blur_hides_is_bounded_by_the_unit_or_asked_for(plates, marrow):
+    truth = plates(0.35)
+    scan, _ = scanned(truth, Protocol(blur_fwhm=0.7, voxel_size=0.125, marrow=marrow))
+    settings = RestoreSettings(blur_fwhm=0.7, bone=1800)
+    for known in (scan, replace(scan, unit="grey", calibration=Calibration(0.8, 0))):
+        scanner = find_scanner(known, None, settings)
+        assert (scanner.marrow, scanner.marrow_error) == pytest.approx((-25, 75))
+    figures = restore(scan, None, scanner).figures
+    assert figures["bv_tv_low"] < truth.voxels.mean() < figures["bv_tv_high"]
+    assert figures["bv_tv_high"] - figures["bv_tv_low"] < 0.1
+    dry = replace(scan, voxels=scan.voxels - 1000)
+    for unbounded in (replace(scan, unit="grey"), dry):
+        with pytest.raises(InputError, match="give --marrow"):
+            find_scanner(unbounded, None, settings)
+        assert not suits_restore(unbounded, None, settings)
+
+
+def test_without_a_unit_the_tissue_around_a_cortex_bounds_the_marrow_and_air_does_not():
+    bone, labels = long_bone(wall=1.6, flare=0, length=4, bv_tv=0.3, voxel_size=0.08, seed=5)
+
+    def scanner_in(surroundings):
+        limb = bone.with_voxels(np.where(labels > 0, bone.voxels, surroundings).astype(np.float32))
+        scan = simulate(limb, Protocol(blur_fwhm=0.7, voxel_size=0.2, marrow=1000, bone=2800)).scan
+        return find_scanner(replace(scan, unit="grey"), match_labels(bone.with_voxels(labels == 1), scan))
+
+    scanner = scanner_in(0.06)
+    assert scanner.marrow_source == "bounded by soft tissue"
+    assert abs(scanner.marrow - 1000) < scanner.marrow_error < 170
+    with pytest.raises(InputError, match="give --marrow"):
+        scanner_in(-0.55)
+
+
+def test_bounds_make_no_bone_of_an_empty_canal():
+    noise = Image(np.random.default_rng(0).normal(20, 30, (40,) * 3), (0.2,) * 3, unit="hu")
+    assert not suits_restore(noise, None, RestoreSettings(blur_fwhm=0.5, bone=1800))
 
 
 @pytest.mark.parametrize(("bv_tv", "blur"), [(0.1, 0.3), (0.2, 0.4), (0.3, 0.4), (0.15, 0.5)])
@@ -138,8 +170,10 @@ def test_a_cortex_thinner_than_the_blur_gives_no_level():
 def test_a_measured_marrow_level_says_what_it_leaves_of_bv_tv():
     assert not Scanner((0.4,) * 3, 0, 1800).notes
     measured = Scanner((0.4,) * 3, 0, 1800, marrow_error=45)
-    assert "BV/TV uncertain" in measured.notes[0]
-    assert measured.row["marrow_level_error"] == 45
+    assert "bv_tv_low to bv_tv_high" in measured.notes[0]
+    row = measured.row(0.2)
+    assert row["marrow_level_error"] == 45
+    assert (row["bv_tv_low"], row["bv_tv_high"]) == pytest.approx((0.95 * 315 / 1755, 1.05 * 405 / 1845))
 
 
 def test_auto_restores_clinical_scans_whose_inputs_can_be_had(limb, plates):
@@ -148,7 +182,8 @@ def test_auto_restores_clinical_scans_whose_inputs_can_be_had(limb, plates):
     assert suits_restore(cube, None, given)
     assert not suits_restore(cube)
     assert not suits_restore(cube, None, replace(given, blur_fwhm=0.05))
-    assert not suits_restore(replace(limb[0], spacing=(0.02,) * 3), limb[1])
+    fine = replace(limb[0], spacing=(0.07,) * 3, acquisition={})
+    assert choose_for_grey(fine, limb[1], TrabecularSettings()).method != "restore"
 
 
 def test_sensitivity_follows_the_arithmetic_of_the_levels(plates):

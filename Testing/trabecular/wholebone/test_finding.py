@@ -151,7 +151,7 @@ def test_a_tube_around_a_lattice_at_fine_and_coarse_voxels():
     assert row["ct_th_mm"] == pytest.approx(1, abs=0.05)
     coarse = find_bone(coarsened(tube, 0.4))
     assert math.isnan(coarse.row["ct_po"])
-    assert any("resolve neither" in note for note in coarse.notes)
+    assert any("left blank" in note for note in coarse.notes)
 
 
 def test_drawn_compartments_are_measured_as_they_are(section):
@@ -208,4 +208,23 @@ def test_a_blur_many_voxels_wide_does_not_hide_the_cortex():
     bone, truth = long_bone(wall=1.5, flare=0, length=2.4, bv_tv=0.3, voxel_size=0.08)
     row = find_bone(simulate(bone, Protocol(blur_fwhm=0.8, voxel_size=0.08)).scan).row
     assert row["tt_v_mm3"] == pytest.approx(np.count_nonzero(truth) * 0.08**3, rel=0.05)
-    assert row["ct_th_mm"] == pytest.approx(1.5, rel=0.1)
+    assert row["tb_v_mm3"] == pytest.approx(np.count_nonzero(truth == 1) * 0.08**3, rel=0.15)
+
+
+@pytest.mark.parametrize(("wall", "blur", "thickness"), [(1.3, 0.45, 1.3), (0.5, 0.45, math.nan), (1.3, 0.9, math.nan)])
+def test_a_blurred_cortex_has_its_true_thickness_or_none(wall, blur, thickness):
+    bone, _ = long_bone(radius=4, wall=wall, flare=0, length=4, voxel_size=0.08)
+    row = find_bone(simulate(bone, Protocol(blur_fwhm=blur, voxel_size=0.15, slice_thickness=0.2)).scan).row
+    assert row["ct_th_mm"] == pytest.approx(thickness, rel=0.05, nan_ok=True)
+    assert math.isnan(row["ct_po"])
+    assert math.isnan(row["ct_v_mm3"]) == math.isnan(thickness)
+
+
+def test_a_wet_core_in_air_is_not_taken_for_a_solid_object():
+    y, x = np.ogrid[-45:45, -45:45]
+    core = np.broadcast_to(np.hypot(y, x) < 30, (40, 90, 90))
+    values = ndimage.gaussian_filter(np.where(core, 1700.0 * spongy(core.shape, 0.15), -1000), 1.3)
+    found = find_bone(Image(values + np.random.default_rng(0).normal(0, 30, core.shape), (0.15,) * 3))
+    assert not found.has_cortex
+    assert core[found.trabecular].all()
+    assert found.trabecular.sum() > 0.5 * core.sum()

@@ -5,14 +5,16 @@ from bonerisk.report.blocks import Column
 _MOVE = "The most that {} moves when the blur, the marrow level or the bone level is off by a plausible amount."
 
 COLUMNS = (
+    Column(
+        "bv_tv_low", "BV/TV from", "", "The least that BV/TV can be, if the marrow level was estimated.", headline=True
+    ),
+    Column("bv_tv_high", "BV/TV to", "", "The most that BV/TV can be, likewise.", headline=True),
     *(
         Column(f"blur_{axis}_mm", f"Blur along {axis}", "mm", "Full width at half maximum of the blur that was undone.")
         for axis in "xyz"
     ),
     Column("marrow_level", "Marrow level", "", "The voxel value taken for pure marrow."),
-    Column(
-        "marrow_level_error", "Marrow level ±", "", "How far a measured marrow level may be off, in 19 cases of 20."
-    ),
+    Column("marrow_level_error", "Marrow level ±", "", "How far the marrow level may be off, unless it was given."),
     Column("bone_level", "Bone level", "", "The voxel value taken for solid bone."),
     Column("restore_inputs", "Sources", "", "Where the blur and the two levels came from."),
     Column("bv_tv_sensitivity_pct", "Sensitivity of BV/TV", "%", _MOVE.format("BV/TV")),

@@ -81,7 +81,7 @@ def compare(
     common = scan.with_voxels(_common_region(scan, reference, region))
 
     sharp = TrabecularSettings(threshold=threshold, thickness=settings.thickness, maps=False)
-    truth = measure(reference, common, sharp, portion(progress, 0.25, 0.6))
+    truth = _measured(reference, common, sharp, portion(progress, 0.25, 0.6))
     notes = [f"Reference: {note}" for note in truth.notes]
     if registration.is_mirrored:
         notes.append("The scans match as mirror images. The slices of one are probably in reverse order.")
@@ -145,12 +145,17 @@ def _measure_each(
     for number, method in enumerate(methods):
         share = portion(progress, number / len(methods), (number + 1) / len(methods))
         try:
-            specimens[method] = measure(scan, region, for_method(settings, method), share)
+            specimens[method] = _measured(scan, region, for_method(settings, method), share)
         except InputError as error:
             errors[method] = str(error)
     if not specimens:
         raise InputError(errors[methods[-1]])
     return specimens, [f"{method} was left out. {error}" for method, error in errors.items()]
+
+
+def _measured(image: Image, region: Region, settings: TrabecularSettings, progress: Progress) -> Specimen:
+    """Without the maps, which would pile up from method to method."""
+    return replace(measure(image, region, settings, progress), images={})
 
 
 def _method_notes(specimens: Mapping[str, Specimen]) -> Iterator[str]:

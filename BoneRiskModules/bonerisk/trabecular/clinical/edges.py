@@ -42,7 +42,7 @@ class _Slabs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """For each profile: its blur in mm, the z part of its normal, and the level of its slab.
+    """For each profile: its blur in mm, the z part of its normal, and the levels before its slab and in it.
 
     Only those that are `good` follow the model. If few do, they are flukes of a thin cortex or of trabeculae.
     `brightest` is the scan's highest level, but for specks.
@@ -50,16 +50,18 @@ class Edges:
 
     fwhm: np.ndarray
     tilt: np.ndarray
+    dark: np.ndarray
     bright: np.ndarray
     good: np.ndarray
     brightest: float
 
-    def slab_level(self, above: float) -> float | None:
-        """The level of the thick slabs that are brighter than `above`."""
+    def slab_levels(self, above: float) -> tuple[float, float] | None:
+        """The level on the darker side of the thick slabs that are brighter than `above`, and their own."""
         among = self.bright > above
         if not (_enough(self.good) and _enough(self.good[among])):
             return None
-        return float(np.median(self.bright[among & self.good]))
+        among &= self.good
+        return float(np.percentile(self.dark[among], 25)), float(np.median(self.bright[among]))
 
     def blur(self) -> tuple[float | None, float | None]:
         """The blur in the slice and across it. Each is None unless enough edges face that way."""
@@ -96,7 +98,12 @@ def find_edges(image: Image) -> Edges:
     is_thick = slabs.thickness >= np.where(is_dim, 2, 1) * _LEAST_THICKNESS * slabs.width
     # An edge as sharp as the voxels was made by padding or masking, not by the scanner.
     is_blurred = fwhm > 1.05 * np.linalg.norm(normals * image.step, axis=1)
-    return Edges(fwhm, normals[:, 0], slabs.bright, fits & is_thick & is_blurred, brightest)
+    return Edges(fwhm, normals[:, 0], slabs.dark, slabs.bright, fits & is_thick & is_blurred, brightest)
+
+
+def edge_width(image: Image) -> float:
+    """Roughly the blur in mm, from the strongest edges, whatever lies behind them."""
+    return _steepest_points(image)[2]
 
 
 def blur_across_slices(image: Image, in_slice: float) -> float:

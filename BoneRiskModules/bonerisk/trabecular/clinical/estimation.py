@@ -1,7 +1,6 @@
 """Measuring in a scan what the user has not told `restore`, and judging whether restoring it is worthwhile."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,17 +9,17 @@ from bonerisk.grid import bounding_box, respace
 from bonerisk.image import Image
 from bonerisk.imaging.blocks import central_box
 from bonerisk.imaging.grey import otsu_threshold, quantile
-from bonerisk.trabecular.clinical.marrow import Marrow, find_marrow
+from bonerisk.trabecular.clinical.edges import Edges, blur_across_slices, find_edges
+from bonerisk.trabecular.clinical.marrow import Bounds, Marrow, find_marrow
 from bonerisk.trabecular.clinical.scanner import FIT_WIDENING, Scanner
 from bonerisk.trabecular.clinical.settings import RestoreSettings
 
-if TYPE_CHECKING:
-    from bonerisk.trabecular.clinical.edges import Edges
-
 # Fully mineralised bone in mg/cm³, as in the BV/TV that HR-pQCT derives from density.
 _SOLID_DENSITY = 1200.0
-# Finer pixels, in mm, are those of micro-CT and HR-pQCT, which resolve trabeculae and have their own conventions.
-_FINEST_CLINICAL_PIXEL = 0.09
+# From yellow marrow to red, in HU and in mg/cm³. Water and saline lie between.
+_MARROW_HU, _MARROW_DENSITY = (-100.0, 50.0), (-80.0, 40.0)
+# As shares of bone's contrast with what surrounds it: from muscle to fat, and less than from air to fat.
+_SOFT_SPREAD, _AIR_STEP = 0.09, 0.25
 # The blurs in mm over which restoring gave the truest BV/TV and Tb.Th in simulation.
 _USEFUL_BLUR = (0.15, 1.5)
 # Trabeculae that reach this share of the contrast are not hidden by the blur.
@@ -32,6 +31,10 @@ _MOST_VOXELS, _FEWEST_SLICES = 200**3, 32
 # The texture is judged in a block this many blurs wide.
 _TEXTURE_BLURS = 16
 
+_NO_MARROW = (
+    "the level of marrow, for the blur and the noise hide the floor of the marrow spaces, and neither the scan's unit "
+    "nor tissue around a cortex bounds it (give --marrow, as read in a marrow cavity or in the specimen's bath)"
+)
 _NO_BLUR = "the blur, for no thick cortex or other clean edge is in view (give --blur-fwhm in mm)"
 _NO_BONE = "the level of solid bone, for the scan has neither a thick cortex nor a density calibration (give --bone)"
 
@@ -46,34 +49,27 @@ def find_scanner(image: Image, region: np.ndarray | None = None, settings: Resto
         missing = [text for text, fact in ((_NO_BLUR, blur), (_NO_BONE, bone)) if fact is None]
         raise InputError(f"Restore cannot measure {', or '.join(missing)}.")
     blur = tuple(np.broadcast_to(blur, 3).tolist())
-    marrow, marrow_source = view.marrow(blur) if settings.marrow is None else (Marrow(settings.marrow, 0), "given")
+    marrow = view.marrow(blur) if settings.marrow is None else Marrow(settings.marrow, 0, "given")
     if bone <= marrow.level:
         raise InputError(
             f"The bone level ({bone:g}) is not above the marrow level ({marrow.level:g}). "
             "Give --marrow and --bone in the scan's own voxel values."
         )
-    return Scanner(blur, marrow.level, bone, blur_source, marrow_source, bone_source, marrow.error)
+    return Scanner(blur, marrow.level, bone, blur_source, marrow.source, bone_source, marrow.error)
 
 
 def suits_restore(image: Image, region: np.ndarray | None = None, settings: RestoreSettings | None = None) -> bool:
     """Whether `auto` should restore this grey scan: its inputs can be had, and its blur hides the trabeculae."""
-    settings = settings or RestoreSettings()
-    if settings.blur_fwhm is None and max(image.spacing) < _FINEST_CLINICAL_PIXEL:
-        return False
     try:
         scanner = find_scanner(image, region, settings)
     except InputError:
         return False
-    if settings.blur_fwhm is None and _is_resolved(image, region, scanner):
-        return False
+    if scanner.blur_source != "given":
+        bright = image.voxels >= otsu_threshold(image.voxels, region)
+        typical = quantile(image.voxels, bright if region is None else bright & region, 0.5)
+        if typical - scanner.marrow > _RESOLVED_SHARE * scanner.contrast:
+            return False
     return _USEFUL_BLUR[0] <= scanner.mean_blur <= _USEFUL_BLUR[1]
-
-
-def _is_resolved(image: Image, region: np.ndarray | None, scanner: Scanner) -> bool:
-    """Whether the region's trabeculae are thicker than the blur, so that a threshold finds their surfaces."""
-    bright = image.voxels >= otsu_threshold(image.voxels, region)
-    typical = quantile(image.voxels, bright if region is None else bright & region, 0.5)
-    return typical - scanner.marrow > _RESOLVED_SHARE * scanner.contrast
 
 
 class _View:
@@ -88,14 +84,10 @@ class _View:
         self.image, self.region = image.crop(box), region[box]
 
     @cached_property
-    def edges(self) -> "Edges":
-        from bonerisk.trabecular.clinical.edges import find_edges
-
+    def edges(self) -> Edges:
         return find_edges(self.image)
 
     def blur(self) -> tuple[tuple[float, ...] | None, str]:
-        from bonerisk.trabecular.clinical.edges import blur_across_slices
-
         in_slice, across = self.edges.blur()
         if in_slice is None:
             return None, ""
@@ -107,20 +99,35 @@ class _View:
         slice_thickness = float(self.image.acquisition.get("slice_thickness_mm", self.image.spacing[2]))
         return (in_slice, in_slice, max(across, slice_thickness)), "edges and texture"
 
-    def bone(self) -> tuple[float | None, str]:
+    @cached_property
+    def cortex(self) -> tuple[float, float] | None:
+        """The levels beside a thick cortex and within it."""
         # Skin in air is a thick slab too, but a dim one.
         middle = quantile(self.image.voxels, self.region, 0.5)
-        level = self.edges.slab_level(middle + 0.4 * (self.edges.brightest - middle))
-        if level is None and (line := self.image.calibration):
-            return (_SOLID_DENSITY - line.intercept) / line.slope, "calibration"
-        return level, "cortex"
+        return self.edges.slab_levels(middle + 0.4 * (self.edges.brightest - middle))
 
-    def marrow(self, blur: tuple[float, ...]) -> tuple[Marrow, str]:
-        if marrow := find_marrow(self.image, self.region, blur):
-            return marrow, "marrow spaces"
-        line = self.image.calibration
-        water = f" Water, at 0 mg/cm³, reads {0 - line.intercept / line.slope:.4g}; fat is darker." if line else ""
-        raise InputError(
-            "Restore cannot measure the level of marrow, for the blur and the noise hide the floor of the marrow "
-            f"spaces. Give --marrow, as read in a marrow cavity or in the specimen's bath.{water}"
-        )
+    def bone(self) -> tuple[float | None, str]:
+        if self.cortex:
+            return self.cortex[1], "cortex"
+        return self._at_density(_SOLID_DENSITY) if self.image.calibration else None, "calibration"
+
+    def marrow(self, blur: tuple[float, ...]) -> Marrow:
+        if marrow := find_marrow(self.image, self.region, blur, self._marrow_bounds()):
+            return marrow
+        raise InputError(f"Restore cannot measure {_NO_MARROW}.")
+
+    def _marrow_bounds(self) -> Bounds | None:
+        if self.image.unit == "hu":
+            return Bounds(*_MARROW_HU, "bounded by HU")
+        if self.image.calibration:
+            fat, lean = map(self._at_density, _MARROW_DENSITY)
+            return Bounds(fat, lean, "bounded by calibration")
+        if not self.cortex:
+            return None
+        beside, bone = self.cortex
+        spread = _SOFT_SPREAD * (bone - beside)
+        return Bounds(beside - spread, beside + spread, "bounded by soft tissue", beside + _AIR_STEP * (bone - beside))
+
+    def _at_density(self, density: float) -> float:
+        assert self.image.calibration
+        return (density - self.image.calibration.intercept) / self.image.calibration.slope

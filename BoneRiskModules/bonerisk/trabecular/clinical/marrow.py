@@ -1,10 +1,9 @@
-"""The level of pure marrow, read at the middle of a region's widest marrow spaces.
+"""The level of pure marrow, read at the middle of a region's widest marrow spaces, or else bounded.
 
-Nothing else in a scan tells it: marrow can be 150 HU darker than the muscle around the bone, and is rarely at a
-calibration's zero. The constants were fitted on simulated scans of six kinds of synthetic structure.
+The constants were fitted on simulated scans of six kinds of synthetic structure.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from bonerisk.grid import bounding_box
 from bonerisk.image import Image
 from bonerisk.imaging.filters import blurred
 from bonerisk.trabecular.clinical.scanner import FWHM_PER_SIGMA
+from bonerisk.trabecular.noise import lacks_structure
 
 # Gaussians, in units of the scanner's own, that damp the noise and that tell a wide space from a narrow one.
 _NEAR, _FAR = 0.7, 1.4
@@ -25,26 +25,39 @@ _NOISE_BIAS = 0.42
 _MOST_UNEVENNESS = 0.18
 # The error stayed within this in 19 scans of 20.
 _ERROR_PER_UNEVENNESS = 0.8
-# In a region of fewer cubes of the blur's width, one space would make the floor.
-_FEWEST_CELLS = 200
+# In a region of fewer cubes of the blur's width, one space would make the floor. Fewer still show none.
+_FEWEST_CELLS, _FEWEST_BOUNDING_CELLS = 200, 20
 
 
-@dataclass(frozen=True)
-class Marrow:
-    """A voxel value, and how far it may be off."""
+class Marrow(NamedTuple):
+    """A voxel value, how far it may be off, and where it came from."""
 
     level: float
     error: float
+    source: str
 
 
-def find_marrow(image: Image, region: np.ndarray, blur_fwhm: tuple[float, ...]) -> Marrow | None:
-    """None unless the widest spaces have an even floor, which neither the blur (x, y, z) nor the noise hides."""
+class Bounds(NamedTuple):
+    """The voxel values of the fattiest and the leanest marrow, and what tells them.
+
+    Spaces that are brighter than `brightest` show that these do not hold.
+    """
+
+    fat: float
+    lean: float
+    source: str
+    brightest: float = np.inf
+
+
+def find_marrow(image: Image, region: np.ndarray, blur_fwhm: tuple[float, ...], bounds: Bounds | None) -> Marrow | None:
+    """The floor of the widest spaces or, if the blur (x, y, z) or the noise hides that, the middle of the bounds."""
     sigma = np.array(blur_fwhm[::-1]) / FWHM_PER_SIGMA / image.step
     # Mirrored at a face of the box, a narrow space would look wide.
     inner = tuple(slice(rim, -rim) for rim in sigma.astype(int) + 1)
     inside = np.zeros(image.shape, bool)
     inside[inner] = region[inner]
-    if np.count_nonzero(inside) * image.voxel_volume < _FEWEST_CELLS * np.prod(blur_fwhm):
+    cells = np.count_nonzero(inside) * image.voxel_volume / np.prod(blur_fwhm)
+    if cells < _FEWEST_BOUNDING_CELLS:
         return None
     box = bounding_box(inside, np.ceil(3 * _FAR * sigma))
     voxels, inside = image.voxels[box], inside[box]
@@ -53,14 +66,19 @@ def find_marrow(image: Image, region: np.ndarray, blur_fwhm: tuple[float, ...]) 
 
     # Chosen by their surroundings, the voxels are not those that the noise happens to darken.
     floor, foot = (far <= limit for limit in np.percentile(far, [_FLOOR, _FOOT]))
-    darkest = values[floor].mean()
+    darkest = float(values[floor].mean())
     # What the bone adds to the mean. Shares of it are, near enough, relative errors of BV/TV.
-    signal = values.mean() - darkest
+    signal = float(values.mean()) - darkest
     if signal <= 0:
         return None
-    rise, spread = (values[foot].mean() - darkest) / signal, near[floor].std() / signal
+    rise, spread = float(values[foot].mean() - darkest) / signal, float(near[floor].std()) / signal
     unevenness = max(rise, spread)
-    if unevenness > _MOST_UNEVENNESS:
+    if unevenness <= _MOST_UNEVENNESS and cells >= _FEWEST_CELLS:
+        level = darkest + (_NOISE_BIAS * spread - _LEAK * rise**3) * signal
+        return Marrow(level, _ERROR_PER_UNEVENNESS * unevenness * signal, "marrow spaces")
+    # In an empty canal, a level below the true one would make bone out of nothing.
+    if not bounds or not bounds.fat < darkest < bounds.brightest or lacks_structure(image, region):
         return None
-    level = darkest + (_NOISE_BIAS * spread - _LEAK * rise**3) * signal
-    return Marrow(float(level), float(_ERROR_PER_UNEVENNESS * unevenness * signal))
+    # Bone only ever adds to the marrow, so the darkest places bound it too.
+    highest = min(bounds.lean, darkest)
+    return Marrow((highest + bounds.fat) / 2, (highest - bounds.fat) / 2, bounds.source)

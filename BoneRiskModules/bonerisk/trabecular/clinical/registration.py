@@ -68,7 +68,9 @@ class _Volume:
         size = max(scale, min(self.image.spacing))
         image = respace(coarsened(self.image, size), size)
         sigma = np.hypot(scale, self.extra_blur) / size
-        return replace(image, voxels=blurred(image.voxels, sigma) - blurred(image.voxels, 4 * sigma))
+        pattern = blurred(image.voxels, sigma)
+        pattern -= blurred(image.voxels, 4 * sigma)
+        return replace(image, voxels=pattern)
 
 
 def register(

@@ -50,4 +50,4 @@ def restore(image: Image, region: np.ndarray | None, scanner: Scanner, progress:
     values.partition(rank)
     # A trabecula has no closed cavities. Those here come from thinning a thick one from within.
     bone = fill_cavities(score >= max(values[rank], 1e-6), region)
-    return Segmented(bone if region is None else bone & region, scanner.row, notes=scanner.notes)
+    return Segmented(bone if region is None else bone & region, scanner.row(float(bv_tv)), notes=scanner.notes)

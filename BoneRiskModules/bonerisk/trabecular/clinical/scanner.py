@@ -10,13 +10,15 @@ FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 FIT_WIDENING = 1.15
 # In mm. Past this, the restored mask overlaps the truth no better than a threshold's does.
 _WIDEST_TRACED_BLUR = 0.8
+# The share by which BV/TV was off at worst in simulation, with the true levels given.
+_OWN_ERROR = 0.05
 
 
 @dataclass(frozen=True)
 class Scanner:
     """The blur's FWHM along (x, y, z) in mm, the voxel values of marrow and bone, and the source of each.
 
-    `marrow_error` is how far a measured marrow level may be off, in voxel values.
+    `marrow_error` is how far an estimated marrow level may be off, in voxel values.
     """
 
     blur_fwhm: tuple[float, ...]
@@ -36,10 +38,12 @@ class Scanner:
         """The geometric mean of the three widths, rounded so that three equal ones give that width."""
         return round(math.prod(self.blur_fwhm) ** (1 / 3), 6)
 
-    @property
-    def row(self) -> dict[str, Any]:
-        """The cells for results.csv."""
+    def row(self, bv_tv: float) -> dict[str, Any]:
+        """The cells for results.csv, with the range that the marrow level's error leaves of that BV/TV."""
+        error = self.marrow_error / self.contrast or math.nan
         return {
+            "bv_tv_low": max((1 - _OWN_ERROR) * (bv_tv - error) / (1 - error), 0.0),
+            "bv_tv_high": (1 + _OWN_ERROR) * (bv_tv + error) / (1 + error),
             **{f"blur_{axis}_mm": width for axis, width in zip("xyz", self.blur_fwhm, strict=True)},
             "marrow_level": self.marrow,
             "marrow_level_error": self.marrow_error or math.nan,
@@ -61,7 +65,7 @@ class Scanner:
         notes = []
         if self.marrow_error:
             notes.append(
-                "The marrow level was read in the widest marrow spaces, which leaves BV/TV uncertain by up to 15%. "
+                "The marrow level is an estimate, so BV/TV may lie anywhere from bv_tv_low to bv_tv_high. "
                 "Give --marrow if you know it."
             )
         if self.mean_blur > _WIDEST_TRACED_BLUR:

@@ -8,22 +8,27 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image, Segment, Segmentation
+from bonerisk.imaging.blocks import central_box
 from bonerisk.imaging.filters import gaussian, reaches, separable
-from bonerisk.imaging.grey import otsu_threshold
+from bonerisk.imaging.grey import otsu_threshold, quantile
 from bonerisk.imaging.morphology import beside
 from bonerisk.io.values import distinct_values
 from bonerisk.report.blocks import Gallery, Section, Text
 from bonerisk.threads import in_slabs
-from bonerisk.trabecular.methods.choice import resolution
+from bonerisk.trabecular.methods.choice import HR_PQCT, is_mask, resolution
 from bonerisk.trabecular.structure.thickness import local_thickness
 
 TRABECULAR = Segment(1, "Trabecular compartment", (0.34, 0.71, 0.91))
 CORTEX = Segment(2, "Cortex", (0.90, 0.62, 0.0))
 # Scanco's usual Gaussian, of 0.8 voxels.
 SMOOTHING = separable(*[gaussian(0.8, radius=2)] * 3)
-# Above this voxel size or slice thickness in mm, pores are lost and the blur thickens a thin cortex.
+# Above this voxel size, slice thickness or blur in mm, pores are lost.
 _RESOLVING = 0.2
 _LEAST_THICKNESS_VOXELS = 3
+# A cortex must be this many blurs thick, and the second number under a blur (mm) that fuses trabeculae to it.
+_LEAST_BLURS, _LEAST_FUSING_BLURS, _FUSING = 2.3, 4, 0.55
+# The blur is read in a block of this many voxels a side.
+_BLUR_BLOCK = 128
 # Larger scans are sampled down to this many voxels, for the thickness and for the threshold.
 _MOST_THICKNESS_VOXELS, _MOST_LEVEL_VOXELS = 2**25, 4e6
 
@@ -82,10 +87,8 @@ def measure_compartments(image: Image, labels: np.ndarray) -> WholeBone:
     row = _volumes_and_densities(crop, parts)
     if "ct_v_mm3" not in row:
         return WholeBone(image, labels, False, row, ())
-    stride = int(np.ceil((parts.size / _MOST_THICKNESS_VOXELS) ** (1 / 3)))
-    row["ct_th_mm"] = local_thickness(parts[::stride, ::stride, ::stride] == CORTEX.label, stride * image.step).mean
-    row["ct_po"] = _porosity(crop, parts) if resolution(image) <= _RESOLVING else math.nan
-    return WholeBone(image, labels, True, row, tuple(_cortex_notes(image, row["ct_th_mm"])))
+    cells, notes = _cortex_figures(crop, parts)
+    return WholeBone(image, labels, True, row | cells, tuple(notes))
 
 
 def solid_level(voxels: np.ndarray, inside: np.ndarray) -> float:
@@ -123,12 +126,33 @@ def _porosity(image: Image, labels: np.ndarray) -> float:
     return float(1 - np.count_nonzero(deep & bone) / total) if total else math.nan
 
 
-def _cortex_notes(image: Image, thickness: float) -> list[str]:
-    if resolution(image) > _RESOLVING:
-        return [
-            f"Voxels of {resolution(image):.2g} mm resolve neither the cortex's pores nor a cortex thinner than the "
-            "blur. Ct.Po is left blank, and Ct.Th is apparent."
-        ]
+def _cortex_figures(image: Image, labels: np.ndarray) -> tuple[dict[str, float], list[str]]:
+    """Ct.Th and Ct.Po, blanks for what the scan does not resolve, and why."""
+    cortex = labels == CORTEX.label
+    if blur := _blur(image, cortex):
+        # A blur leaves a thick wall's surface halfway between its plateau and the marrow.
+        plateau, marrow = quantile(image.voxels, cortex, 0.9), quantile(image.voxels, labels == TRABECULAR.label, 0.1)
+        cortex &= image.voxels >= (plateau + marrow) / 2
+    stride = int(np.ceil((labels.size / _MOST_THICKNESS_VOXELS) ** (1 / 3)))
+    thickness = local_thickness(cortex[::stride, ::stride, ::stride], stride * image.step).mean
+    if thickness < blur * (_LEAST_FUSING_BLURS if blur > _FUSING else _LEAST_BLURS):
+        blanks = ["ct_th_mm", "ct_po", "ct_v_mm3", *(["ct_bmd_mg_cm3"] if image.calibration else [])]
+        note = "The cortex is too thin for the scan's blur, which would widen it. Its own figures are left blank."
+        return dict.fromkeys(blanks, math.nan), [note]
+    notes = []
     if thickness < _LEAST_THICKNESS_VOXELS * max(image.spacing):
-        return [f"The cortex is under {_LEAST_THICKNESS_VOXELS} voxels thick, so Ct.Th and Ct.Po are rough."]
-    return []
+        notes.append(f"The cortex is under {_LEAST_THICKNESS_VOXELS} voxels thick, so its figures are rough.")
+    if not blur and resolution(image) <= _RESOLVING:
+        return {"ct_th_mm": thickness, "ct_po": _porosity(image, labels)}, notes
+    notes.append("The scan does not resolve the cortex's pores, so Ct.Po is left blank.")
+    return {"ct_th_mm": thickness, "ct_po": math.nan}, notes
+
+
+def _blur(image: Image, cortex: np.ndarray) -> float:
+    """In mm, or 0 in a scan that resolves the cortex. A thin cortex's edges look sharp, but none beats two pixels."""
+    if resolution(image) <= 0.9 * HR_PQCT or is_mask(image):
+        return 0
+    from bonerisk.trabecular.clinical.edges import edge_width
+
+    width = edge_width(image.crop(central_box(cortex, _BLUR_BLOCK)))
+    return max(width, 2 * min(image.spacing)) if width > _RESOLVING else 0

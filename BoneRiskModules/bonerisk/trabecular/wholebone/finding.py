@@ -8,16 +8,20 @@ from bonerisk.grid import match_labels, respace
 from bonerisk.image import Image
 from bonerisk.imaging.blocks import coarsened
 from bonerisk.imaging.filters import correlate
+from bonerisk.imaging.morphology import shrink
 from bonerisk.io.values import distinct_values
 from bonerisk.memory import require_memory
 from bonerisk.progress import Progress, silent
+from bonerisk.trabecular.noise import lacks_structure
 from bonerisk.trabecular.wholebone.compartments import SMOOTHING, WholeBone, measure_compartments, solid_level
-from bonerisk.trabecular.wholebone.envelope import find_envelope
+from bonerisk.trabecular.wholebone.envelope import Envelope, find_envelope
 from bonerisk.trabecular.wholebone.survey import survey
 
 # Contours are smooth, so a larger scan is averaged down to this many voxels to find them.
 _WORKING_VOXELS = 2**25
 _BYTES_PER_WORKING_VOXEL = 10
+# Shares of a specimen, and of its depths, that no trabecular bone reaches.
+_MOSTLY, _ALL = 0.6, 0.9
 _WITH_CORTEX = (
     "A bone with a cortex is in view, so its trabecular compartment was measured. --region all takes the box."
 )
@@ -41,7 +45,7 @@ def find_bone(image: Image, progress: Progress = silent) -> WholeBone | None:
     working = _working_copy(crop)
     if (envelope := find_envelope(working.voxels, working.spacing[0], seen.outline_level)) is None:
         return None
-    working = working.with_voxels(working.voxels > solid_level(working.voxels, envelope.inside))
+    working = working.with_voxels(_dense(working, envelope))
 
     progress(0.3, "Splitting cortex from trabecular bone")
     if (parts := split(envelope, working.voxels)) is None:
@@ -56,6 +60,16 @@ def find_bone(image: Image, progress: Progress = silent) -> WholeBone | None:
     if envelope.has_neighbours:
         notes.append(_WITH_NEIGHBOURS)
     return replace(bone, notes=tuple(notes))
+
+
+def _dense(working: Image, envelope: Envelope) -> np.ndarray:
+    """Which voxels are solid bone. Around a wet specimen in air, the dark rim would make its marrow count too."""
+    dense = working.voxels > solid_level(working.voxels, envelope.inside)
+    if dense.mean(where=envelope.inside) > _MOSTLY and not distinct_values(working.voxels, 2):
+        deep = shrink(envelope.inside, envelope.width / 8)
+        if deep.any() and dense.mean(where=deep) > _ALL and not lacks_structure(working, deep):
+            return working.voxels > solid_level(working.voxels, deep)
+    return dense
 
 
 def _working_copy(crop: Image) -> Image:
