@@ -26,6 +26,10 @@ from bonerisk.study.run import Results, Run
 from bonerisk.study.settings import StudySettings
 
 _FEMUR_COLOR = (0.95, 0.91, 0.82)
+_MASK_KEY = (
+    " Your mask was taken as a correction of the automatic femur: any blur outside the cortex was left out, and any"
+    " missing marrow or shaft put back."
+)
 _KEY = "Head in blue, neck in orange, trochanter in green, intertrochanter in yellow. Shown as a left femur."
 
 
@@ -92,7 +96,12 @@ def measure_sections(hips: Sequence[Hip]) -> list[Section]:
     sections = []
     for hip in hips:
         views = Gallery([*pictures.region_pictures(hip), pictures.projection_picture(hip)], pictures.VIEW_WIDTH)
-        sections.append(Section(f"{hip.femur.side.capitalize()} femur", [Text(_KEY), views, _density_table(hip)]))
+        sections.append(
+            Section(
+                f"{hip.femur.side.capitalize()} femur",
+                [Text(_KEY + _MASK_KEY * bool(hip.femur.given)), views, _density_table(hip)],
+            )
+        )
     if (scale := hips[0].scale) and hips[0].stored.unit != scale.unit:
         sections.append(_calibration_section(scale))
     return sections
