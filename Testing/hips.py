@@ -83,7 +83,9 @@ def copy_of(case, kind):
     if kind == "turned":
         return carried(case, (12, -22, 16), (400, 0, 0))
     if kind == "thick slices":
-        return replace(case, scan=respace(case.scan, (1.5, 1.5, 5), smooth=True))
+        sigma = np.maximum((5, 1.5, 1.5) / case.scan.step - 1, 0) / 2
+        voxels = ndimage.gaussian_filter(case.scan.voxels, sigma, output=np.float32, mode="nearest")
+        return replace(case, scan=respace(replace(case.scan, voxels=voxels), (1.5, 1.5, 5)))
     if kind == "noisy":
         return with_noise(case, 60)
     if kind == "porous":

@@ -39,14 +39,13 @@ def test_a_cubic_spline_along_each_axis_agrees_with_scipy(zoom):
 
 
 @pytest.mark.parametrize("order", [1, 3])
-@pytest.mark.parametrize("smooth", [False, True])
 @pytest.mark.parametrize("spacing", [0.25, 1.0])
-def test_respacing_keeps_a_ramp_where_it_is(spacing, smooth, order):
+def test_respacing_keeps_a_ramp_where_it_is(spacing, order):
     def ramp(image):
         return image.points(np.moveaxis(np.indices(image.shape), 0, -1)) @ [1, 2, 3]
 
     box = Image(np.zeros((16, 24, 32)), (0.5, 0.7, 1.1), (3, -2, 1), unit="hu")
-    found = grid.respace(replace(box, voxels=ramp(box)), spacing, order, smooth)
+    found = grid.respace(replace(box, voxels=ramp(box)), spacing, order)
     middle = tuple(slice(length // 3, -length // 3) for length in found.shape)
     assert np.allclose(found.voxels[middle], ramp(found)[middle], atol=0.01)
     assert found.step * found.shape == pytest.approx(box.step * box.shape, abs=spacing)

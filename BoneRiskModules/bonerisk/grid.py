@@ -99,11 +99,8 @@ def resample(image: Image, like: Image, order: int = 1, fill: float | None = 0) 
     return replace(image, voxels=voxels, **grid)  # type: ignore[arg-type]
 
 
-def respace(image: Image, spacing: ArrayLike, order: int = 1, smooth: bool = False) -> Image:
-    """`image` at another voxel size in mm, one or (x, y, z), over the same box and about the same centre.
-
-    `smooth` first blurs away what a coarser grid cannot hold, so that it does not alias.
-    """
+def respace(image: Image, spacing: ArrayLike, order: int = 1) -> Image:
+    """`image` at another voxel size in mm, one or (x, y, z), over the same box and about the same centre."""
     step = np.broadcast_to(np.asarray(spacing, float), 3)[::-1]
     if len(image.voxels) == 1:
         step = np.array([image.step[0], *step[1:]])
@@ -111,11 +108,6 @@ def respace(image: Image, spacing: ArrayLike, order: int = 1, smooth: bool = Fal
     shape = np.maximum(1, np.floor(image.shape / ratio + TOLERANCE)).astype(int)
     first = (np.array(image.shape) - 1 - (shape - 1) * ratio) / 2
     like = Image(np.broadcast_to(False, shape), tuple(step[::-1]), tuple(image.points(first)), image.direction)
-    if smooth and order and (ratio > 1).any():
-        from scipy import ndimage
-
-        sigma = np.maximum(ratio - 1, 0) / 2
-        image = replace(image, voxels=ndimage.gaussian_filter(image.voxels, sigma, output=np.float32, mode="nearest"))
     return resample(image, like, order, fill=None)
 
 

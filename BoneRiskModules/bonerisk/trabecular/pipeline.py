@@ -96,7 +96,8 @@ def segment_scan(
     choice = choose_method(image, inside, settings, for_grey)
     fault = lacks_structure(image, inside)
     notes = [*image.notes, *(whole.notes if whole else ()), *filter(None, [fault])]
-    notes += quality.resolution_notes(image, choice)
+    apparent = quality.is_apparent(image, inside, choice)
+    notes += quality.resolution_notes(image, apparent)
 
     progress(0.3, "Segmenting")
     if not fault or choice.method in _WITH_GIVEN_LEVELS:
@@ -105,10 +106,9 @@ def segment_scan(
         specimen = _without_bone(image, inside, settings)  # A shaft's canal is empty.
     else:
         raise InputError(f"{fault} Check the scan and the region. If they are right, give --threshold.")
-    apparent = int(quality.is_apparent(image, choice))
     specimen = replace(
         specimen,
-        row={"method": choice.method, "apparent": apparent, **(whole.row if whole else {}), **specimen.row},
+        row={"method": choice.method, "apparent": int(apparent), **(whole.row if whole else {}), **specimen.row},
         notes=(*notes, *specimen.notes),
         details={"method_reason": choice.reason, **specimen.details},
     )

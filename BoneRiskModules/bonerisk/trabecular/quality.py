@@ -18,6 +18,8 @@ from bonerisk.trabecular.settings import TrabecularSettings
 _FEWEST_VOXELS, _MOST_VOXELS = 3, 16_000
 # The coarsest pixels and slices in mm on which the methods were tried.
 _COARSEST_PIXEL, _COARSEST_SLICE = 0.2, 0.5
+# In mm. Cone-beam CT has voxels as fine as HR-pQCT, under a far wider blur and with no calibration.
+_FINEST_CONE_BEAM = 0.07
 _RESOLVED_VOXELS = 2.5
 # No trabecular bone is denser.
 _HIGHEST_BV_TV = 0.7
@@ -62,7 +64,7 @@ def grey_figures(image: Image, bone: np.ndarray, region: np.ndarray | None) -> d
     return figures
 
 
-def resolution_notes(image: Image, choice: Choice) -> Iterator[str]:
+def resolution_notes(image: Image, apparent: bool) -> Iterator[str]:
     """What the scan's voxels, as acquired, leave of the truth."""
     if image.spacing == (1, 1, 1):
         yield (
@@ -71,18 +73,22 @@ def resolution_notes(image: Image, choice: Choice) -> Iterator[str]:
         )
     elif _is_too_coarse(image):
         yield f"Voxels of {resolution(image):.3g} mm do not resolve trabeculae. Tb.Th is unresolved."
-    if is_apparent(image, choice):
+    if apparent:
         yield (
             "At this resolution the figures are apparent ones: BV/TV and Tb.Th can read four times too high, and "
             "Tb.Th need not track the truth. --method restore corrects for that, or says what it needs."
         )
 
 
-def is_apparent(image: Image, choice: Choice) -> bool:
+def is_apparent(image: Image, region: np.ndarray | None, choice: Choice) -> bool:
     """Whether the figures describe the blurred picture rather than the bone."""
     if choice.method == "restore":
         return False
-    return _is_too_coarse(image) or (resolution(image) > HR_PQCT and choice.method != "binary" and choice != RESOLVED)
+    if _is_too_coarse(image):
+        return True
+    if choice.method == "binary" or choice == RESOLVED or resolution(image) < _FINEST_CONE_BEAM:
+        return False
+    return resolution(image) > HR_PQCT or not (image.calibration or is_resolved(image, region))
 
 
 def _is_too_coarse(image: Image) -> bool:

@@ -57,6 +57,7 @@ def test_restore_never_takes_its_inputs_from_the_reference(plates):
     reference = plates()
     result = compare(simulate(reference, Protocol()).scan, reference)
     assert "restore" not in result.specimens
+    assert not any(specimen.images for specimen in (result.reference, *result.specimens.values()))
     assert any(note.startswith("restore was left out") for note in result.notes)
 
 
@@ -137,6 +138,12 @@ def test_by_default_a_limb_is_split_and_restored(bonerisk, read_csv, tmp_path):
     assert row["ct_th_mm"] == pytest.approx(1.2, rel=0.05)
     assert row["ct_po"] is None
     assert len(read_csv(tmp_path / "out/sensitivity.csv")) == 6
+
+
+@pytest.mark.parametrize(("blur", "apparent"), [(0.1, 0), (0.5, 1)])
+def test_in_fine_voxels_the_blur_decides_whether_figures_are_apparent(plates, blur, apparent):
+    scan = simulate(plates(), Protocol(blur_fwhm=blur, voxel_size=0.08, slice_thickness=0)).scan
+    assert measure(scan, settings=TrabecularSettings(maps=False)).row["apparent"] == apparent
 
 
 def test_voxels_of_clinical_size_come_with_a_warning():

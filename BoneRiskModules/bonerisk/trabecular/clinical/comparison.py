@@ -126,13 +126,12 @@ def _require_pair(scan: Image, reference: Image) -> None:
 def _methods(scan: Image, settings: TrabecularSettings) -> list[Method]:
     if settings.method != "auto":
         return [settings.method]
-    has_threshold = settings.threshold is not None or settings.density_threshold is not None
-    applies: dict[Method, bool] = {
-        **dict.fromkeys(("restore", "otsu", "arg", "fch", "half-maximum", "laplace-hamming"), True),
-        "gauss": scan.calibration is not None,
-        "threshold": has_threshold,
-    }
-    return [method for method in applies if applies[method]]
+    methods: list[Method] = ["restore", "otsu", "arg", "fch", "half-maximum", "laplace-hamming"]
+    if scan.calibration:
+        methods.append("gauss")
+    if settings.threshold is not None or settings.density_threshold is not None:
+        methods.append("threshold")
+    return methods
 
 
 def _measure_each(

@@ -109,7 +109,8 @@ class _View:
     def bone(self) -> tuple[float | None, str]:
         if self.cortex:
             return self.cortex[1], "cortex"
-        return self._at_density(_SOLID_DENSITY) if self.image.calibration else None, "calibration"
+        line = self.image.calibration
+        return (_SOLID_DENSITY - line.intercept) / line.slope if line else None, "calibration"
 
     def marrow(self, blur: tuple[float, ...]) -> Marrow:
         if marrow := find_marrow(self.image, self.region, blur, self._marrow_bounds()):
@@ -119,15 +120,11 @@ class _View:
     def _marrow_bounds(self) -> Bounds | None:
         if self.image.unit == "hu":
             return Bounds(*_MARROW_HU, "bounded by HU")
-        if self.image.calibration:
-            fat, lean = map(self._at_density, _MARROW_DENSITY)
+        if line := self.image.calibration:
+            fat, lean = ((density - line.intercept) / line.slope for density in _MARROW_DENSITY)
             return Bounds(fat, lean, "bounded by calibration")
         if not self.cortex:
             return None
         beside, bone = self.cortex
         spread = _SOFT_SPREAD * (bone - beside)
         return Bounds(beside - spread, beside + spread, "bounded by soft tissue", beside + _AIR_STEP * (bone - beside))
-
-    def _at_density(self, density: float) -> float:
-        assert self.image.calibration
-        return (density - self.image.calibration.intercept) / self.image.calibration.slope
