@@ -68,8 +68,8 @@ def segmentation(shared: Path) -> Table:
 
 
 def masks(shared: Path) -> Table:
-    names = ("neck_vbmd_mg_cm3", "neck_abmd_g_cm2", "total_vbmd_mg_cm3", "total_abmd_g_cm2", "head_vbmd_mg_cm3")
-    names += ("neck_volume_cm3", "head_volume_cm3")
+    densities = ("neck_vbmd_mg_cm3", "neck_abmd_g_cm2", "total_vbmd_mg_cm3", "total_abmd_g_cm2", "head_vbmd_mg_cm3")
+    names = (*densities, "neck_volume_cm3", "head_volume_cm3")
     cases = [hips.real(shared, name) for name in hips.REAL]
     given = [resample(case.truth, case.scan, order=0).voxels for case in cases]
     yield [*names, ANGLE]

@@ -57,7 +57,7 @@ def correlate_slab(
 ) -> np.ndarray:
     """Some planes of `correlate(volume, kernels)`."""
     reach = np.sum([np.array(weights.shape) // 2 for weights in kernels], axis=0)
-    values = _padded(volume, slab, reach).astype(dtype, copy=False)
+    values: np.ndarray = _padded(volume, slab, reach).astype(dtype, copy=False)
     for weights in kernels:
         result = np.zeros((len(values) - len(weights) + 1, *values.shape[1:]), values.dtype)
         offsets = np.ravel_multi_index(np.nonzero(weights), values.shape)

@@ -11,6 +11,7 @@ from bonerisk.errors import InputError
 from bonerisk.grid import match_labels, respace
 from bonerisk.image import Calibration, Image
 from bonerisk.stats.agreement import dice
+from bonerisk.trabecular import synthetic
 from bonerisk.trabecular.clinical import (
     Protocol,
     Scanner,
@@ -195,3 +196,10 @@ def test_sensitivity_follows_the_arithmetic_of_the_levels(plates):
     assert moved["Marrow +27"] == pytest.approx(100 * ((fraction - 0.015) / 0.985 / fraction - 1), abs=0.5)
     assert [row["bv_mm3"] for row in result.rows] == pytest.approx(list(moved.values()), abs=2)
     assert result.row["bv_tv_sensitivity_pct"] == pytest.approx(100 / 0.9 - 100, abs=0.5)
+
+
+def test_thick_trabeculae_are_not_taken_for_a_cortex_and_restored():
+    bone = synthetic.trabeculae((70,) * 3, 8, 0.08, seed=2)
+    scan = synthetic.scan_of(bone, 0.15, 0.7, 40)
+    assert find_scanner(scan).bone_source == "cortex"
+    assert choose_for_grey(scan, None, TrabecularSettings()).method != "restore"

@@ -58,18 +58,28 @@ def find_scanner(image: Image, region: np.ndarray | None = None, settings: Resto
     return Scanner(blur, marrow.level, bone, blur_source, marrow.source, bone_source, marrow.error)
 
 
-def suits_restore(image: Image, region: np.ndarray | None = None, settings: RestoreSettings | None = None) -> bool:
+def suits_restore(
+    image: Image, region: np.ndarray | None = None, settings: RestoreSettings | None = None, is_sharp: bool = False
+) -> bool:
     """Whether `auto` should restore this grey scan: its inputs can be had, and its blur hides the trabeculae."""
     try:
         scanner = find_scanner(image, region, settings)
     except InputError:
         return False
     if scanner.blur_source != "given":
+        # With no cortex around them, the edges that were read are the trabeculae's own. Restoring those leaves specks.
+        if (is_sharp or scanner.bone_source == "cortex") and _holds_brightest_bone(image, region):
+            return False
         bright = image.voxels >= otsu_threshold(image.voxels, region)
         typical = quantile(image.voxels, bright if region is None else bright & region, 0.5)
         if typical - scanner.marrow > _RESOLVED_SHARE * scanner.contrast:
             return False
     return _USEFUL_BLUR[0] <= scanner.mean_blur <= _USEFUL_BLUR[1]
+
+
+def _holds_brightest_bone(image: Image, region: np.ndarray | None) -> bool:
+    """Whether the region has at least half its share of the scan's brightest hundredth."""
+    return region is None or quantile(image.voxels, region, 0.995) >= quantile(image.voxels, None, 0.99)
 
 
 class _View:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bonerisk.grid import bounding_box
 from bonerisk.image import Image
-from bonerisk.imaging.grey import mean_and_sd, quantile
+from bonerisk.imaging.grey import mean_and_sd
 from bonerisk.io.values import distinct_values
 from bonerisk.trabecular import clinical
 from bonerisk.trabecular.methods import thresholds
@@ -48,9 +48,7 @@ def choose_for_grey(image: Image, region: np.ndarray | None, settings: Trabecula
     if not may_be_blurred(image, settings):
         return choose_by_header(image)
     is_sharp = is_resolved(image, region)
-    # With no cortex in view, the blur would be read from sharp trabeculae themselves. Restoring those leaves specks.
-    is_needless = is_sharp and settings.blur_fwhm is None and _holds_brightest_bone(image, region)
-    if not is_needless and clinical.suits_restore(image, region, settings):
+    if clinical.suits_restore(image, region, settings, is_sharp):
         return Choice("restore", "auto chose restore: the scanner's blur hides the trabeculae, and it is known.")
     return RESOLVED if is_sharp and resolution(image) > HR_PQCT else choose_by_header(image)
 
@@ -95,8 +93,3 @@ def is_resolved(image: Image, region: np.ndarray | None) -> bool:
         for method in (thresholds.half_maximum, thresholds.otsu)
     )
     return bool(half > _RESOLVED_SHARE * otsu)
-
-
-def _holds_brightest_bone(image: Image, region: np.ndarray | None) -> bool:
-    """Whether the region has at least half its share of the scan's brightest hundredth."""
-    return region is None or quantile(image.voxels, region, 0.995) >= quantile(image.voxels, None, 0.99)
