@@ -72,3 +72,21 @@ def test_a_cluster_gives_the_same_results_though_a_worker_dies(write_scans, tmp_
     assert calls(paths[0].parent).count("s1") == 2
     run_toy(paths, tmp_path / "local")
     assert (tmp_path / "cluster/results.csv").read_bytes() == (tmp_path / "local/results.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "by_workers"),
+    [("_WORTH_WORKERS_SECONDS", 1e9, 0), ("_WORTH_WORKERS_SECONDS", 0, 3), ("_SMALL_STUDY_BYTES", 4, 5)],
+)
+def test_workers_start_only_for_long_or_large_studies(write_scans, out, monkeypatch, limit, value, by_workers):
+    handed_over = []
+
+    def run_here(tasks, *_):
+        handed_over.extend(tasks)
+        return [(index, task()) for index, task in enumerate(tasks)]
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("bonerisk.study.run.run_tasks", run_here)
+    monkeypatch.setattr(f"bonerisk.study.run.{limit}", value)
+    assert [row["value"] for row in run_toy(write_scans(*range(5)), out, jobs=None).rows] == [0, 1, 2, 3, 4]
+    assert len(handed_over) == by_workers

@@ -62,8 +62,7 @@ def _train(folder: Path, study: StudySettings, progress: Progress, **calibration
     from bonerisk.hip.training import train_model
 
     settings = HipTrainSettings.from_keywords(**_QUICK, **calibration)
-    # The scans take less time than starting other processes would.
-    return train_model(folder / "cohort.csv", None, settings, None, replace(study, jobs=1), progress)
+    return train_model(folder / "cohort.csv", None, settings, None, study, progress)
 
 
 def _write_cohort(folder: Path, settings: ExampleSettings, progress: Progress) -> Mapping[str, Path]:

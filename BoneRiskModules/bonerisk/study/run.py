@@ -1,7 +1,7 @@
 """One run of a command: analyse each scan, then write results.csv, summary.json and report.html."""
 
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +28,8 @@ from bonerisk.threads import thread_count
 
 # Other processes run it, so it is a module's own function, or a `functools.partial` of one.
 Work = Callable[[Scan, Progress], Outcome]
+# Workers take over a second to start, and some hundred MiB each.
+_SMALL_STUDY_BYTES, _WORTH_WORKERS_SECONDS = 2**24, 2.5
 
 
 @dataclass(frozen=True)
@@ -209,7 +211,9 @@ class Run:
         for scan, prefix in zip(scans, prefixes, strict=True):
             stamps = {role: _stamp(path) for role, path in scan.files.items()}
             record = self._folder.records / f"{digest(recipe, prefix, scan.fields, stamps)}.npz"
-            tasks.append(_Task(work, scan, self._writer(inputs_in[(self.folder / prefix).resolve()]), prefix, record))
+            writer = self._writer(inputs_in[(self.folder / prefix).resolve()])
+            input_bytes = sum(size for stamp in stamps.values() for _, size, _ in stamp)
+            tasks.append(_Task(work, scan, writer, prefix, record, input_bytes))
         return tasks
 
     def _run_unfinished(self, tasks: Sequence["_Task"], progress: Progress) -> Iterator[tuple["_Task", str]]:
@@ -222,15 +226,26 @@ class Run:
                 message += ", " + overview.time_left((time.perf_counter() - started) * (len(tasks) / done - 1))
             progress((done + fraction) / len(tasks), message)
 
-        jobs = min(self.study.jobs or thread_count(), len(tasks))
-        if jobs > 1 or (tasks and self.study.scheduler):
-            endings = run_tasks(tasks, jobs, self.study.scheduler, tick)
-        else:
-            endings = ((index, _error_of(partial(task.run, tick))) for index, task in enumerate(tasks))
-        for index, error in endings:
+        for task, error in self._endings(tasks, tick):
             done += 1
             if error is not None:
-                yield tasks[index], reason(error)
+                yield task, reason(error)
+
+    def _endings(
+        self, tasks: Sequence["_Task"], tick: Callable[..., None]
+    ) -> Iterator[tuple["_Task", BaseException | None]]:
+        """Run the tasks: here on one core, or while a study of small files looks like ending before workers start."""
+        cores, waiting = self.study.jobs or thread_count(), deque(tasks)
+        is_quick = not self.study.jobs and sum(task.input_bytes for task in tasks) < _SMALL_STUDY_BYTES
+        while waiting and not self.study.scheduler and (is_quick or min(cores, len(waiting)) == 1):
+            task, started = waiting.popleft(), time.perf_counter()
+            yield task, _error_of(partial(task.run, tick))
+            # The first scan's time is mostly imports.
+            if task is not tasks[0] and (time.perf_counter() - started) * len(waiting) > _WORTH_WORKERS_SECONDS:
+                is_quick = False
+        if rest := list(waiting):
+            for index, error in run_tasks(rest, min(cores, len(rest)), self.study.scheduler, tick):
+                yield rest[index], error
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,6 +255,7 @@ class _Task:
     writer: Writer
     prefix: str
     record: Path
+    input_bytes: int
 
     def __call__(self) -> None:
         self.run(silent)

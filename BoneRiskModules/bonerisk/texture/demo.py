@@ -67,8 +67,7 @@ def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
     with tempfile.TemporaryDirectory() as cache:
         return train_model(
             example.folder / "cohort.csv",
-            # The patches take less time than starting other processes would.
-            study=replace(study, out=str(folder), jobs=1),
+            study=replace(study, out=str(folder)),
             cache=CacheSettings(cache=cache),
             progress=portion(progress, 0.1, 1),
         )
