@@ -98,7 +98,7 @@ def trabecular(module):
     scan = module.result("simulate").volumeNode
     yield module.method("compare", f"{shown}, one method", scan, micro, method="otsu")
 
-    count = module.choose(5, 6, 20)
+    count = module.choose(5, 10, 100)
     pairs = module.cohort("pairs", (_pair(48, seed) for seed in range(count)))
     yield module.on_cohort("compareCohort", f"{count} pairs of 48³, one method", pairs, method="otsu")
     correction = module.result("compareCohort").folder / "correction.bonerisk"
@@ -118,7 +118,7 @@ def hip(module):
     yield from module.first_and_later(module.method("measure", shown, pelvis))
     yield module.method("align", shown, pelvis, pelvis, side="right", reference_side="left")
 
-    half = module.choose(3, 4, 12)
+    half = module.choose(3, 4, 40)
     people = hips.cohort(half, half, 0.6)
     cohort = module.cohort("hips", ({"image": hips.hip_scan(build)[0], "label": label} for build, label in people))
     yield module.on_cohort("measureCohort", f"{2 * half} hips", cohort)
@@ -133,7 +133,7 @@ def texture(module):
     patch = volume(radiographs.bone_patch(0.3, 0, side))
     yield from module.first_and_later(module.method("measure", f"{side}²", patch))
 
-    count = module.choose(20, 30, 300)
+    count = module.choose(20, 60, 600)
     cohort = module.cohort("patches", ({"image": image, "label": label} for image, label in radiographs.cohort(count)))
     yield module.on_cohort("measureCohort", f"{count} images of 160²", cohort)
     yield module.on_cohort("train", f"{count} images of 160²", cohort, fresh=["cache"])

@@ -86,6 +86,8 @@ def of_a_cohort(people, scratch):
         scratch / "landmarks.csv",
         "--covariates",
         "age,sex",
+        # One in some thousands of random spines looks swapped.
+        "--trust-facing",
     ]
     for name, options in (("spine train", ()), ("spine train, without the leave-out study", ("--leave-out", "never"))):
         yield Benchmark(name, shown, command(*train, *options, out=scratch), interface="command line")

@@ -38,9 +38,7 @@ def split_scores(labels: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.n
 
 def auc(labels: ArrayLike, scores: ArrayLike) -> float:
     """The chance that a case outscores a control, a tie counting half."""
-    cases, controls = split_scores(labels, scores)
-    # In order, they are found several times faster.
-    return float(_share_below(np.sort(cases), controls).mean())
+    return float(_share_below(*split_scores(labels, scores)).mean())
 
 
 def delong(labels: ArrayLike, scores: ArrayLike) -> Estimate:
@@ -70,8 +68,10 @@ def roc_curve(labels: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndar
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    others = np.sort(others)
-    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))
+    # In order, the values are found several times faster.
+    order, others, shares = np.argsort(values), np.sort(others), np.empty(len(values))
+    shares[order] = sum(np.searchsorted(others, values[order], side) for side in ("left", "right")) / (2 * len(others))
+    return shares
 
 
 def _placements(labels: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
