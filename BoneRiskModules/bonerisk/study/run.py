@@ -29,7 +29,7 @@ from bonerisk.threads import thread_count
 # Other processes run it, so it is a module's own function, or a `functools.partial` of one.
 Work = Callable[[Scan, Progress], Outcome]
 # Workers take over a second to start, and some hundred MiB each.
-_SMALL_STUDY_BYTES, _WORTH_WORKERS_SECONDS = 2**24, 2.5
+_SMALL_STUDY_BYTES, _WORTH_WORKERS_SECONDS = 2**23, 1.5
 
 
 @dataclass(frozen=True)
