@@ -112,7 +112,7 @@ def test_a_cohort_is_described_by_level_and_label(bonerisk, read_csv, tmp_path):
     out = bonerisk(
         "spine", "measure", tmp_path / "all.csv", "--cohort", tmp_path / "cohort.csv", "--out", tmp_path / "m"
     )
-    table = {(r["measure"], r["group"]): (r["people"], r["mean"]) for r in read_csv(out.folder / "descriptives.csv")}
+    table = {(r["measure"], r["group"]): (r["subjects"], r["mean"]) for r in read_csv(out.folder / "descriptives.csv")}
     assert table["L2_wedge_ratio", "label case"] == ("2", "0.86")
     assert table["L2_fractured", "label case"] == ("2", "0.5")
     assert ("L2_fractured", "label control") not in table

@@ -14,7 +14,7 @@ def rows_of(*people):
 def test_each_person_counts_once_in_their_group():
     rows = rows_of(("a", "Case", 1), ("a", "Case", 3), ("b", "case", 6), ("c", "case", float("nan")), ("d", "", 9))
     cases, unknown = describe([*rows, {"subject": "e", "label": "control", "error": "Unreadable."}], COLUMNS)
-    assert (cases["group"], cases["people"], cases["mean"], cases["lower_quartile"]) == ("label case", 2, 4, 3)
+    assert (cases["group"], cases["subjects"], cases["mean"], cases["lower_quartile"]) == ("label case", 2, 4, 3)
     assert cases["sd"] == pytest.approx(8**0.5)
     assert (unknown["group"], unknown["sd"]) == ("label unknown", None)
 

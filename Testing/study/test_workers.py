@@ -86,7 +86,7 @@ def test_workers_start_only_for_long_or_large_studies(write_scans, out, monkeypa
         return [(index, task()) for index, task in enumerate(tasks)]
 
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr("bonerisk.study.run.run_tasks", run_here)
-    monkeypatch.setattr(f"bonerisk.study.run.{limit}", value)
+    monkeypatch.setattr("bonerisk.study.tasks.run_tasks", run_here)
+    monkeypatch.setattr(f"bonerisk.study.tasks.{limit}", value)
     assert [row["value"] for row in run_toy(write_scans(*range(5)), out, jobs=None).rows] == [0, 1, 2, 3, 4]
     assert len(handed_over) == by_workers

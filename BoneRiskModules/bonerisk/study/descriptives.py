@@ -8,7 +8,7 @@ import numpy as np
 from bonerisk.io.records import Row, plain
 from bonerisk.report.blocks import Column, Section, Table, shown
 
-# Figures are never pooled across these. A column with more values than this is no grouping, and is passed over.
+# A column with more values than this is no grouping, and is passed over.
 _GROUPING_COLUMNS = ("group", "label", "visit", "method")
 _MOST_VALUES = 8
 
@@ -29,8 +29,8 @@ def descriptive_section(described: Sequence[Row], columns: Iterable[Column]) -> 
     table = {column.name: {"Measure": column.heading} for column in columns if column.headline}
     for row in described:
         if row["measure"] in table:
-            table[row["measure"]][row["group"]] = f"{shown(row['mean'])} ± {shown(row['sd'])} ({row['people']:,})"
-    caption = "Mean ± SD (people). descriptives.csv has every measure, with its median and quartiles."
+            table[row["measure"]][row["group"]] = f"{shown(row['mean'])} ± {shown(row['sd'])} ({row['subjects']:,})"
+    caption = "Mean ± SD (subjects). descriptives.csv has every measure, with its median and quartiles."
     return Section("By group", [Table([row for row in table.values() if len(row) > 1], caption=caption)])
 
 
@@ -57,7 +57,7 @@ def _per_person(rows: Sequence[Row], name: str) -> list[float]:
 def _figures(values: Sequence[float]) -> Row:
     lower, median, upper = np.percentile(values, [25, 50, 75])
     return {
-        "people": len(values),
+        "subjects": len(values),
         "mean": np.mean(values),
         "sd": np.std(values, ddof=1) if len(values) > 1 else None,
         "median": median,

@@ -1,8 +1,8 @@
 """One run of a command: analyse each scan, then write results.csv, summary.json and report.html."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from bonerisk import __version__
 from bonerisk.cohort import Scan
-from bonerisk.errors import Cancelled, InputError, reason
+from bonerisk.errors import InputError
 from bonerisk.io import source_files
 from bonerisk.io.records import Row
 from bonerisk.progress import Progress, portion, silent
@@ -20,16 +20,10 @@ from bonerisk.settings import Settings
 from bonerisk.study import overview
 from bonerisk.study.descriptives import describe, descriptive_section
 from bonerisk.study.folder import STANDARD_FILES, OutputFolder, dated_folder, folder_names
-from bonerisk.study.outcome import Content, Finished, Outcome, load_record, save_record
+from bonerisk.study.outcome import Content, Finished
 from bonerisk.study.settings import OutputSettings, StudySettings
-from bonerisk.study.workers import run_tasks
+from bonerisk.study.tasks import Task, Work, run_all
 from bonerisk.study.writer import Writer, digest
-from bonerisk.threads import thread_count
-
-# Other processes run it, so it is a module's own function, or a `functools.partial` of one.
-Work = Callable[[Scan, Progress], Outcome]
-# Workers take over a second to start, and some hundred MiB each.
-_SMALL_STUDY_BYTES, _WORTH_WORKERS_SECONDS = 2**23, 1.5
 
 
 @dataclass(frozen=True)
@@ -113,7 +107,7 @@ class Run:
             sections = tasks[0].run(progress).sections()
             finished = [replace(tasks[0].load() or Finished(scans[0]), sections=sections)]
         else:
-            errors = dict(self._run_unfinished([task for task in tasks if task.load() is None], progress))
+            errors = dict(run_all([task for task in tasks if task.load() is None], self.study, progress))
             finished = [
                 Finished(task.scan, error=errors[task]) if task in errors else task.load() or _lost(task.scan)
                 for task in tasks
@@ -199,7 +193,7 @@ class Run:
     def _writer(self, inputs: Iterable[Path]) -> Writer:
         return Writer(self.folder, frozenset(inputs), self.study.overwrite)
 
-    def _tasks(self, work: Work, scans: Sequence[Scan], recipe: str) -> list["_Task"]:
+    def _tasks(self, work: Work, scans: Sequence[Scan], recipe: str) -> list[Task]:
         # A cluster's workers have another working directory.
         scans = [replace(scan, files={role: path.absolute() for role, path in scan.files.items()}) for scan in scans]
         self._inputs.update(path.resolve() for scan in scans for path in scan.files.values())
@@ -213,76 +207,8 @@ class Run:
             record = self._folder.records / f"{digest(recipe, prefix, scan.fields, stamps)}.npz"
             writer = self._writer(inputs_in[(self.folder / prefix).resolve()])
             input_bytes = sum(size for stamp in stamps.values() for _, size, _ in stamp)
-            tasks.append(_Task(work, scan, writer, prefix, record, input_bytes))
+            tasks.append(Task(work, scan, writer, prefix, record, input_bytes))
         return tasks
-
-    def _run_unfinished(self, tasks: Sequence["_Task"], progress: Progress) -> Iterator[tuple["_Task", str]]:
-        """Yield the tasks that fail, each with its reason."""
-        started, done = time.perf_counter(), 0
-
-        def tick(fraction: float = 0.0, _message: str = "") -> None:
-            message = f"{done:,} of {len(tasks):,} scans done"
-            if done:
-                message += ", " + overview.time_left((time.perf_counter() - started) * (len(tasks) / done - 1))
-            progress((done + fraction) / len(tasks), message)
-
-        for task, error in self._endings(tasks, tick):
-            done += 1
-            if error is not None:
-                yield task, reason(error)
-
-    def _endings(
-        self, tasks: Sequence["_Task"], tick: Callable[..., None]
-    ) -> Iterator[tuple["_Task", BaseException | None]]:
-        """Run the tasks: here on one core, or while a study of small files looks like ending before workers start."""
-        cores, waiting = self.study.jobs or thread_count(), deque(tasks)
-        is_quick = not self.study.jobs and sum(task.input_bytes for task in tasks) < _SMALL_STUDY_BYTES
-        while waiting and not self.study.scheduler and (is_quick or min(cores, len(waiting)) == 1):
-            task, started = waiting.popleft(), time.perf_counter()
-            yield task, _error_of(partial(task.run, tick))
-            # The first scan's time is mostly imports.
-            if task is not tasks[0] and (time.perf_counter() - started) * len(waiting) > _WORTH_WORKERS_SECONDS:
-                is_quick = False
-        if rest := list(waiting):
-            for index, error in run_tasks(rest, min(cores, len(rest)), self.study.scheduler, tick):
-                yield rest[index], error
-
-
-@dataclass(frozen=True, eq=False)
-class _Task:
-    work: Work
-    scan: Scan
-    writer: Writer
-    prefix: str
-    record: Path
-    input_bytes: int
-
-    def __call__(self) -> None:
-        self.run(silent)
-
-    def run(self, progress: Progress) -> Outcome:
-        progress(0, "Reading")
-        outcome = self.work(self.scan, portion(progress, 0, 0.95))
-        progress(0.95, "Writing")
-        self.writer.write({self.prefix + name: content for name, content in outcome.files.items()})
-        # Last, so that a record vouches for its files.
-        save_record(self.record, outcome)
-        return outcome
-
-    def load(self) -> Finished | None:
-        finished = load_record(self.record, self.scan)
-        folder = self.writer.root / self.prefix
-        return finished if finished and all((folder / name).exists() for name in finished.files) else None
-
-
-def _error_of(call: Callable[[], object]) -> Exception | None:
-    try:
-        call()
-    except Cancelled:
-        raise
-    except Exception as error:
-        return error
-    return None
 
 
 def _lost(scan: Scan) -> Finished:
