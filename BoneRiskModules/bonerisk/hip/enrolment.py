@@ -4,7 +4,6 @@ Worker processes import this file, so it does without scikit-learn.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -73,9 +72,7 @@ def register_all(
     """Register the scans that the run's folder does not hold yet. Labels and covariates change no registration."""
     key = [settings.as_dict(), reading.as_dict(), reference.step, digest(reference.affine, reference.landmarks)]
     work = partial(_register, reference=reference, settings=settings, reading=reading)
-    bare = [replace(scan, fields={k: v for k, v in scan.fields.items() if v and k in _BEARING}) for scan in scans]
-    registered = run.each(work, bare, progress=progress, key=key)
-    return [replace(item, scan=scan) for item, scan in zip(registered, scans, strict=True)]
+    return run.each(work, scans, progress=progress, key=key, fields=_BEARING)
 
 
 def library_of(done: Sequence[Finished], reference: Reference, chosen: Scan) -> Library:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -88,6 +88,7 @@ class Run:
         progress: Progress | None = None,
         key: Any = None,
         shared_files: Sequence[Path] = (),
+        fields: Collection[str] | None = None,
     ) -> list[Finished]:
         """Analyse the scans that are not finished yet, on all cores, and write their files.
 
@@ -99,10 +100,14 @@ class Run:
             Plain values that stand for all else that `work` depends on. By default, the run's settings.
         shared_files
             Files that `work` reads for every scan, such as a model. All scans are redone if one changes.
+        fields
+            The only cells that `work` needs. It is shown no others and no blank ones, so editing those redoes nothing.
         """
         progress = progress or portion(self.progress, 0, 0.95)
         recipe = (__version__, self.command, self._values if key is None else key, [*map(_stamp, shared_files)])
-        tasks = self._tasks(work, scans, digest(recipe))
+        tasks = self._tasks(
+            work, scans if fields is None else [_with_only(fields, scan) for scan in scans], digest(recipe)
+        )
         if len(tasks) == 1:
             sections = tasks[0].run(progress).sections()
             finished = [replace(tasks[0].load() or Finished(scans[0]), sections=sections)]
@@ -117,7 +122,7 @@ class Run:
         for task, item in zip(tasks, finished, strict=True):
             self._records.add(task.record)
             self._files.update(task.prefix + name for name in item.files)
-        return finished
+        return [replace(item, scan=scan) for item, scan in zip(finished, scans, strict=True)]
 
     def finish_scans(
         self,
@@ -209,6 +214,10 @@ class Run:
             input_bytes = sum(size for stamp in stamps.values() for _, size, _ in stamp)
             tasks.append(Task(work, scan, writer, prefix, record, input_bytes))
         return tasks
+
+
+def _with_only(fields: Collection[str], scan: Scan) -> Scan:
+    return replace(scan, fields={name: cell for name, cell in scan.fields.items() if cell and name in fields})
 
 
 def _lost(scan: Scan) -> Finished:

@@ -91,13 +91,10 @@ class Described:
         cls, run: Run, scans: Sequence[Scan], recipe: Recipe, progress: Progress, cache: FeatureCache | None = None
     ) -> Self:
         # Labels and covariates have no bearing on features, so editing them must not redo finished scans.
-        bare = [replace(scan, fields={k: v for k, v in scan.fields.items() if k in _FIELDS}) for scan in scans]
-        done = run.each(
-            partial(_describe_scan, recipe=recipe, cache=cache), bare, progress=progress, key=asdict(recipe)
-        )
+        work = partial(_describe_scan, recipe=recipe, cache=cache)
+        finished = run.each(work, scans, progress=progress, key=asdict(recipe), fields=_FIELDS)
         if cache:
             cache.prune()
-        finished = [replace(item, scan=scan) for item, scan in zip(done, scans, strict=True)]
         regions = [(item.scan, row) for item in finished for row in item.rows if "error" not in row]
         good = [item for item in finished if not item.error]
         return cls(
