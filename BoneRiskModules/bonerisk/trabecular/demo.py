@@ -51,8 +51,6 @@ def small_scan() -> Image:
 def run_demo(study: StudySettings, progress: Progress = silent) -> Results:
     """Measure the synthetic cube."""
     folder = Path(study.out or "trabecular")
-    example = write_example(
-        None, OutputSettings(out=str(folder / "example"), overwrite=study.overwrite), portion(progress, 0, 0.2)
-    )
+    example = write_example(None, replace(study, out=str(folder / "example")), portion(progress, 0, 0.2))
     study, progress = replace(study, out=str(folder)), portion(progress, 0.2, 1)
     return measure_files([example.folder / "cube.nrrd"], study=study, progress=progress)

@@ -14,6 +14,8 @@ from bonerisk.trabecular.settings import Method, TrabecularSettings
 
 # The coarsest voxel side in mm of micro-CT, and of HR-pQCT.
 MICRO_CT, HR_PQCT = 0.04, 0.1
+# The finest clinical CT has pixels just under 0.1 mm.
+FINEST_CLINICAL = 0.9 * HR_PQCT
 # Otsu's and the half-maximum threshold meet on sharp bone, and part as the blur dims it. On synthetic scans,
 # half-maximum gives a truer BV/TV than FCH while it keeps this share of Otsu's bone.
 _RESOLVED_SHARE = 0.6
@@ -72,8 +74,8 @@ def is_mask(image: Image) -> bool:
 
 
 def may_be_blurred(image: Image, settings: TrabecularSettings) -> bool:
-    """Whether the choice must look at a scan's voxels. The finest clinical CT has pixels just under 0.1 mm."""
-    return settings.blur_fwhm is not None or resolution(image) > 0.9 * HR_PQCT
+    """Whether the choice must look at a scan's voxels."""
+    return settings.blur_fwhm is not None or resolution(image) > FINEST_CLINICAL
 
 
 def resolution(image: Image) -> float:

@@ -15,7 +15,7 @@ from bonerisk.imaging.morphology import beside
 from bonerisk.io.values import distinct_values
 from bonerisk.report.blocks import Gallery, Section, Text
 from bonerisk.threads import in_slabs
-from bonerisk.trabecular.methods.choice import HR_PQCT, is_mask, resolution
+from bonerisk.trabecular.methods.choice import FINEST_CLINICAL, is_mask, resolution
 from bonerisk.trabecular.structure.thickness import local_thickness
 
 TRABECULAR = Segment(1, "Trabecular compartment", (0.34, 0.71, 0.91))
@@ -150,7 +150,7 @@ def _cortex_figures(image: Image, labels: np.ndarray) -> tuple[dict[str, float],
 
 def _blur(image: Image, cortex: np.ndarray) -> float:
     """In mm, or 0 in a scan that resolves the cortex. A thin cortex's edges look sharp, but none beats two pixels."""
-    if resolution(image) <= 0.9 * HR_PQCT or is_mask(image):
+    if resolution(image) <= FINEST_CLINICAL or is_mask(image):
         return 0
     from bonerisk.trabecular.clinical.edges import edge_width
 
